@@ -102,5 +102,9 @@ class StoreError(RuntimeError):
     """The run store cannot be opened, read or written, or does not hold the run that was asked for."""
 
 
+class UnknownRunError(StoreError):
+    """The id names no run, or several. The store itself is sound."""
+
+
 class RunBusyError(StoreError):
     """Another live process, or thread, is driving this run."""

@@ -1,5 +1,7 @@
 import argparse
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support.recorded import Writer
@@ -60,6 +62,17 @@ def test_delete_removes_all_that_are_named_or_none(hutch, two_runs):
     assert listed(hutch("runs", "--json")) == ["second"]
     hutch("runs", "--delete", "second")
     assert "No runs" in hutch("runs").err
+
+
+@pytest.mark.parametrize("command", [["show"], ["export"], ["runs", "delete"]])
+def test_a_wrong_id_is_told_from_a_damaged_store(hutch, two_runs, store, command):
+    with Writer(store, "fifth") as run:
+        run.start("Count the hens")
+    assert "no run 'third'" in hutch(*command, "third", status=2).err
+    assert "Several runs" in hutch(*command, "fi", status=2).err
+    with closing(sqlite3.connect(store.name)) as database:
+        database.execute("DROP TABLE hutch_runs")
+    assert "hutch_runs" in hutch(*command, "first", status=1).err
 
 
 def test_reading_makes_no_store(hutch, tmp_path, monkeypatch):

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from hutch._cli.reporting import UsageError
 from hutch._cli.streams import say, write_result
-from hutch._errors import StoreError
 from hutch._export.export import MEDIA_TYPES, export_run
 
 if TYPE_CHECKING:
@@ -68,13 +67,6 @@ class _NoStore(UsageError):
     pass
 
 
-def find_run(store: RunStore, wanted: str) -> RunInfo:
-    try:
-        return store.find(wanted)
-    except StoreError as error:
-        raise UsageError(str(error)) from error
-
-
 def _runs(args: argparse.Namespace) -> int:
     if args.action == "delete" or args.delete:
         if args.search is not None or args.limit is not None or args.action in ("list", "search"):
@@ -108,7 +100,7 @@ def _delete(args: argparse.Namespace, ids: list[str]) -> int:
     if not ids:
         raise UsageError("Name the runs to delete: hutch runs delete ID")
     store = _open(args)
-    found = [find_run(store, wanted) for wanted in ids]  # A wrong id stops all before any is gone.
+    found = [store.find(wanted) for wanted in ids]  # A wrong id stops all before any is gone.
     runs = {info.id: info for info in found}
     for run_id in runs:
         store.delete(run_id)
@@ -160,7 +152,7 @@ def _show(args: argparse.Namespace) -> int:
     from hutch.events import ModelDelta
 
     store = _open(args)
-    info = find_run(store, args.id)
+    info = store.find(args.id)
     logger = AgentLogger(LogLevel.DEBUG if args.verbose else LogLevel.INFO)
     view = ConsoleView(logger)
     for event in store.events(info.id, stand_ins=True):
@@ -190,7 +182,7 @@ def _export(args: argparse.Namespace) -> int:
     store = _open(args)
     if output and any(_is_same_file(output, other) for other in (store.name, tools) if other):
         raise UsageError(f"The export would overwrite {output}, which it is made from. Choose another name.")
-    text = export_run(store, find_run(store, args.id).id, chosen, tools=tools)
+    text = export_run(store, args.id, chosen, tools=tools)
     if output is not None:
         with open(output, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(text.encode())

@@ -11,7 +11,7 @@ from enum import IntEnum
 from types import FrameType
 
 from hutch._cli.streams import say
-from hutch._errors import AgentError, ModelError, SandboxError, StoreError
+from hutch._errors import AgentError, ModelError, SandboxError, StoreError, UnknownRunError
 from hutch._text import cut_middle, safe_str
 
 _SELF_EXPLAINING = (AgentError, ModelError, SandboxError, StoreError, ImportError, OSError)
@@ -72,7 +72,7 @@ def show_traceback(error: BaseException) -> None:
 def status_of(error: BaseException) -> int:
     if isinstance(error, KeyboardInterrupt):
         return 128 + (error.number if isinstance(error, Terminated) else signal.SIGINT)
-    return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
+    return Status.USAGE if isinstance(error, UsageError | UnknownRunError) else Status.FAILED
 
 
 def describe(error: BaseException) -> str:

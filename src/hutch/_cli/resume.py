@@ -6,7 +6,6 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from hutch._cli.agent_flags import add_agent_arguments
-from hutch._cli.history import find_run
 from hutch._cli.reporting import UsageError
 from hutch._cli.run_flags import add_output_arguments
 from hutch._cli.streams import reserve_stdout
@@ -48,7 +47,7 @@ def resume(args: argparse.Namespace) -> int:
     with build_agent(args) as agent:
         assert agent.store is not None
         store = open_store(agent.store)
-        run_id = find_run(store, args.run_id).id
+        run_id = store.find(args.run_id).id
         _check_waiting(store, run_id, approvals)
         return Driver(agent, args).resume(run_id, approvals).deliver(stdout, as_json=args.json)
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 from hutch._cli.agent_flags import AGENT_FLAGS, MODEL_FLAGS, given
-from hutch._cli.history import find_run
 from hutch._cli.reporting import UsageError
 from hutch._cli.streams import say
 from hutch._cli.user_code import absolute_reference
@@ -93,7 +92,7 @@ def _saved(args: argparse.Namespace, wanted: str) -> Any:
     store = open_store(target)
     command = store.get(wanted, _KEY)
     if command is None and (not may_be_elsewhere or store.list(wanted, limit=1)):
-        command = store.get(find_run(store, wanted).id, _KEY)
+        command = store.get(store.find(wanted).id, _KEY)
     return command
 
 

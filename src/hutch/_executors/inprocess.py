@@ -233,6 +233,6 @@ def _installed(imports: Iterable[str]) -> list[str]:
     if missing := sorted(package for package in packages if importlib.util.find_spec(package) is None):
         raise InterpreterError(
             f"These authorised modules are not installed: {', '.join(missing)}. "
-            "Install them, or take them out of additional_authorized_imports."
+            "Install them, or take them out of additional_authorized_imports (--imports in the command)."
         )
     return names

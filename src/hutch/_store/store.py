@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from hutch._errors import StoreError
+from hutch._errors import StoreError, UnknownRunError
 from hutch._store import blobs, catalog, entries, registry
 from hutch._store.backend import Backend, Query
 from hutch._store.catalog import RunInfo
@@ -168,7 +168,7 @@ class RunStore:
             raise self._no_run(id_or_prefix)
         if len(found) > 1:
             some = ", ".join(repr(info.id) for info in found)
-            raise StoreError(
+            raise UnknownRunError(
                 f"Several runs start with {id_or_prefix!r}, such as {some}. Give more of the id."
             )
         return found[0]
@@ -222,7 +222,9 @@ class RunStore:
             raise StoreError(f"A record in the run store {self.name} is damaged: {error!r}") from error
 
     def _no_run(self, run_id: str) -> StoreError:
-        return StoreError(f"There is no run {run_id!r} in {self.name}. `hutch runs` lists those there are.")
+        return UnknownRunError(
+            f"There is no run {run_id!r} in {self.name}. `hutch runs` lists those there are."
+        )
 
     def _flush(self) -> None:
         self._journal.flush()
