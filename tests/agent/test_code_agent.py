@@ -93,6 +93,26 @@ def test_a_reply_that_loops_until_the_token_limit_is_not_shown_again(kind, separ
     assert agent.memory.steps[1].model_output_message.content == text
 
 
+@pytest.mark.parametrize("form", [code, '```json\n{{"code": "{}"}}\n```'.format, "<code>{}</code>".format])
+@pytest.mark.parametrize(
+    ("people", "finish_reason", "expected"),
+    [("aba", "length", ""), ("ab", "length", "ab"), ("aba", "stop", "aba")],
+)
+def test_code_that_repeats_until_the_token_limit_does_not_run(form, people, finish_reason, expected):
+    sent = []
+
+    def send(to: str) -> None:
+        """Send the letter."""
+        sent.append(to)
+
+    text = "Send them.\n" + "".join(form(f"send('{name}')") + "\nNo, that is wrong.\n" for name in people)
+    reply = ChatMessage("assistant", text, finish_reason=finish_reason)
+    with CodeAgent([send], ScriptedModel([reply, code("final_answer(2)")])) as agent:
+        assert agent.run("go") == 2
+    assert "".join(sent) == expected
+    assert ("that is wrong" in last_prompt(agent)) == bool(expected)
+
+
 @pytest.mark.parametrize("stream_outputs", [False, True])
 def test_an_invented_observation_is_neither_run_nor_remembered(stream_outputs):
     reply = code("print(1)") + "\nObservation: 999\n" + code("final_answer(999)")

@@ -160,17 +160,23 @@ class CodeActions:
             return []
 
     def _read(self, reply: ChatMessage) -> CodeAction:
-        text = text_of(reply)
-        if reply.finish_reason == "length" and _may_be_cut(text, self._tags):
-            raise AgentParsingError(
-                "The reply was cut off by the token limit, so nothing ran. Start again, with short code "
-                f"and no explanation or comments:\n{_example(self._tags, self._structured)}"
-            )
+        text, is_cut = text_of(reply), reply.finish_reason == "length"
+        if is_cut and _may_be_cut(text, self._tags):
+            raise self._cut_off()
         try:
-            return read_code(text, self._tags)
+            action = read_code(text, self._tags)
         except AgentParsingError as error:
             advice = reply_format(self._tags, self._structured)
             raise AgentParsingError(f"{error}\n{advice}") from None
+        if is_cut and action.has_repeats:  # A loop: its effects would happen once for each turn.
+            raise self._cut_off()
+        return action
+
+    def _cut_off(self) -> AgentParsingError:
+        return AgentParsingError(
+            "The reply was cut off by the token limit, so nothing ran. Start again, with short code "
+            f"and no explanation or comments:\n{_example(self._tags, self._structured)}"
+        )
 
     def _update_sandbox(self) -> None:
         run, session = self._run, self._run.session

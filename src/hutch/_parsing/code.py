@@ -44,6 +44,8 @@ class CodeAction:
     """The prose before the code, without the reasoning."""
     kept: str
     """The reply as history should hold it: cut before an invented observation, and with its block closed."""
+    has_repeats: bool
+    """Whether the same block comes more than once."""
 
 
 def read_code(reply: str, tags: Tags = None) -> CodeAction:
@@ -58,7 +60,7 @@ def read_code(reply: str, tags: Tags = None) -> CodeAction:
     ]:
         first = actions[0][0]
         thought = thought_in(first.value) or thought_before(reply, parts, first)
-        return CodeAction("\n".join(code for _, code in actions), thought, kept)
+        return _joined([code for _, code in actions], thought, kept)
     if blocks := _likely_blocks(parts):
         return _from_blocks(reply, parts, blocks, kept)
     raise AgentParsingError(_why_no_code(reply, parts))
@@ -158,9 +160,11 @@ def _from_blocks(reply: str, parts: list[Part], blocks: list[Block], kept: str) 
         kept = f"{reply[: last.end].rstrip()}\n{last.missing_closer}"
     elif last.open:
         kept = reply[: last.end]
-    return CodeAction(
-        "\n".join(block.text for block in blocks), thought_before(reply, parts, blocks[0]), kept
-    )
+    return _joined([block.text for block in blocks], thought_before(reply, parts, blocks[0]), kept)
+
+
+def _joined(codes: list[str], thought: str, kept: str) -> CodeAction:
+    return CodeAction("\n".join(codes), thought, kept, has_repeats=len(set(codes)) < len(codes))
 
 
 def _why_no_code(reply: str, parts: list[Part]) -> str:
