@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import time
 from pathlib import Path
 
 import pytest
@@ -111,3 +112,18 @@ def test_a_write_under_way_at_the_disk_limit_is_not_charged_to_the_next_step(mak
         with pytest.raises(InterpreterError, match="disk_mb"):
             sandbox("for n in range(500): open(str(n), 'wb').write(bytes(2**23))")
         sandbox("import os, time\ntime.sleep(0.05)\nfor name in os.listdir(): os.remove(name)")
+
+
+def test_a_full_disk_that_is_slow_to_measure_does_not_stop_the_next_step(make_local, tmp_path):
+    for n in range(60_000):  # Links are the quickest entries to make.
+        original = tmp_path / str(n - n % 1000)
+        os.link(original, tmp_path / str(n)) if n % 1000 else original.touch()
+    sandbox = make_local(["os"], disk_mb=2, workspace=tmp_path, timeout_seconds=90)
+    sandbox("import os, time\nos.mkdir('measured last')")
+    began = time.monotonic()
+    with pytest.raises(InterpreterError, match="disk_mb"):
+        sandbox("open('measured last/big', 'wb').write(bytes(2**21))\ntime.sleep(60)")
+    long_enough_to_be_measured_again = min(2 * (time.monotonic() - began), 6)
+    sandbox(f"time.sleep({long_enough_to_be_measured_again})")
+    sandbox("os.remove('measured last/big')")
+    assert sandbox("open('small', 'w').write('x')").output == 1

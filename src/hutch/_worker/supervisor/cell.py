@@ -37,7 +37,7 @@ PAUSE_AFTER_SECONDS = 1.0
 _SOONER_WHEN_STILL = 0.9
 _CHECKPOINT_PATIENCE = 5.0
 _BREACH_PATIENCE = 0.3
-_LAST_WRITE_PATIENCE = 0.2
+_DISK_COUNT_PATIENCE = 30.0  # The host waits twice as long for a rollback.
 _EXIT_PATIENCE = 0.3
 _DEATH_PATIENCE = 5.0
 _FIRST_RESULT_SECONDS = 0.02
@@ -71,6 +71,8 @@ class Cell:
         self._paused = False
         self._pause_at = math.inf
         self._stopping: tuple[str, float] | None = None
+        self._counting_until: float | None = None
+        """Set while the code is dead, and the files that it left past the disk limit are being counted."""
         self._stopped: Message | None = None
         self._opened = time.monotonic()
         self._awaited = 0
@@ -85,9 +87,11 @@ class Cell:
         if group is not None and self._serving and not self._stopping:
             self._enforce(group, thorough=False)
         self._advance()
+        if group is not None and self._counting_until is not None:
+            self._count_disk(group, self._counting_until)
         is_still = self._watch.is_still and group is not None and group.has_saved(group.committed)
         pause_at = self._pause_at - (_SOONER_WHEN_STILL if is_still else 0)
-        if self.is_closing or self._stopping or time.monotonic() < pause_at:
+        if self.is_closing or self._stopping or self._counting_until or time.monotonic() < pause_at:
             return
         if group is None or (group.is_ready and not group.snapshots and not self._owes_snapshot(group)):
             # Whatever the code left running can neither use the machine nor pass a limit unseen.
@@ -99,7 +103,7 @@ class Cell:
         if self._closing_until is None:
             self._premises.reactor.forget(self._host.fileno())
             self._closing_until = time.monotonic() + _DEATH_PATIENCE
-            self._serving, self._stopping = False, None
+            self._serving, self._stopping, self._counting_until = False, None, None
             self._premises.active.add(self)
             if self._group is not None:
                 self._group.destroy()
@@ -259,8 +263,19 @@ class Cell:
         self._serving, self._stopping = False, None
         group.kill_running()
         if reason == "disk":
-            group.wait_for_killed(_LAST_WRITE_PATIENCE)
-            self._watch.forgive_disk()
+            self._watch.recount_disk()
+            self._counting_until = time.monotonic() + _DISK_COUNT_PATIENCE
+        else:
+            self._report_stop(reason)
+
+    def _count_disk(self, group: Group, deadline: float) -> None:
+        """A slice at each tick, so that the other sandboxes are still watched."""
+        is_counted = not group.has_dying_writers and self._watch.forgive_disk()
+        if is_counted or time.monotonic() > deadline:
+            self._counting_until = None
+            self._report_stop("disk")
+
+    def _report_stop(self, reason: str) -> None:
         self._watch.start_clock(None)
         self._stopped = {"op": "stopped", "reason": reason, "exit_code": self._exit_code}
         self._host.send(self._stopped)

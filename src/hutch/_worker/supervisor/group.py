@@ -95,11 +95,10 @@ class Group:
                 self._drop(member)
         self.signal(signal.SIGCONT)
 
-    def wait_for_killed(self, seconds: float) -> None:
+    @property
+    def has_dying_writers(self) -> bool:
         """A killed process may still be in the middle of a write. It is not, once its memory is gone."""
-        deadline = time.monotonic() + seconds
-        while any(processes.usage(pid).memory for pid in self._killed) and time.monotonic() < deadline:
-            time.sleep(0.001)
+        return any(processes.usage(pid).memory for pid in self._killed)
 
     def wake(self, generation: int, channel: int) -> None:
         """Make this checkpoint the worker."""

@@ -62,11 +62,17 @@ class Watch:
         limit = self._spec["memory"]
         return limit is not None and processes.usage(pid).memory > 3 * limit + self.free_memory
 
-    def forgive_disk(self) -> None:
-        """Let the next step start, so that it can delete what the stopped one wrote."""
+    def recount_disk(self) -> None:
         self._meter.restart()
-        excess = self._disk_excess(set(), _THOROUGH_WALK_SECONDS)
+
+    def forgive_disk(self) -> bool:
+        """Let the next step run, so that it can delete what the stopped one wrote.
+
+        Returns whether all of that has been counted. Call it until it has, or the rest is charged anew.
+        """
+        excess = self._disk_excess(set(), _WALK_SECONDS)
         self._disk_overdraft = max(0.0, excess) if math.isfinite(excess) else 0.0
+        return not self._meter.is_walking
 
     def _charge_cpu(self, pids: set[int], charged: set[int]) -> bool:
         """Count the time in which the code kept a CPU busy, however many it used.
