@@ -120,6 +120,32 @@ def test_local_names_are_ordinary(python, code):
     assert (outcome.value, outcome.notes) == (3, [])
 
 
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("search = search('a')", "UnboundLocalError"),
+        ("for q in 'ab':\n        search = search(q)", "UnboundLocalError"),
+        ("search = list(search(q) for q in 'ab')", "NameError"),
+        ("search = 'a'\n    search(search)", "TypeError"),
+        ("return [search(search) for search in 'ab']", "TypeError"),
+    ],
+)
+def test_the_model_is_told_when_a_local_variable_hides_a_tool(python, body, kind):
+    outcome = python.run(f"def f():\n    {body}\nf()")
+    assert outcome.error_type == kind
+    assert outcome.error.endswith(
+        "\n`search` is a tool, but a local variable of the same name hides it here. Rename that variable."
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["total = total + 1", "search = 1\n    missing", "search = len\n    search('a')()", "search = 1 / 0"],
+)
+def test_other_errors_are_not_blamed_on_a_hidden_tool(python, body):
+    assert "is a tool" not in python.run(f"def f():\n    {body}\nf()").error
+
+
 def test_tools_can_change_between_steps(python):
     python.run("def use():\n    return search('x')\nalias = search")
     python.set_tools({"len": "A tool with a builtin's name."})

@@ -192,7 +192,8 @@ class Interpreter:
             raise reason
         if isinstance(ending, Outcome):
             return ending
-        return self._failure(ending, Tracebacks(self.sources, filename).format(ending))
+        text = Tracebacks(self.sources, filename).format(ending)
+        return self._failure(ending, "\n".join([text, *self._toolbox.hidden_by_locals(ending, text)]))
 
     def _not_run(self, error: BaseException, line: int | None, filename: str) -> Outcome:
         return self._failure(error, Tracebacks(self.sources, filename).before_running(error, line))

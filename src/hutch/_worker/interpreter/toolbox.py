@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import builtins
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .halting import Brake, Halt
+from .tracebacks import FILENAME_PREFIX
 
 CallTool = Callable[[str, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -93,6 +95,23 @@ class Toolbox:
                     f"calls the real tool. Give variables other names."
                 )
         return notes
+
+    def hidden_by_locals(self, error: BaseException, text: str) -> list[str]:
+        """Advice for `search = search(query)` in a function, whose error suggests a missing tool."""
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if not frames or not (code := frames[-1].f_code).co_filename.startswith(FILENAME_PREFIX):
+            return []
+        names = self.functions.keys() & {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+        if isinstance(error, NameError):
+            names = {name for name in names if f"variable '{name}'" in text}
+        elif isinstance(error, TypeError) and text.endswith("object is not callable"):
+            names = {name for name in names if not callable(frames[-1].f_locals.get(name))}
+        else:
+            return []
+        return [
+            f"`{name}` is a tool, but a local variable of the same name hides it here. Rename that variable."
+            for name in sorted(names)
+        ]
 
     def _variable(self, name: str) -> Any:
         for scope in (self._namespace, self._builtins):
