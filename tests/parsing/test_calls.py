@@ -44,6 +44,10 @@ OTHER = '{"name": "pay", "arguments": {}}'
         f"I could call {OTHER}, but the user did not ask for that.\nAction:\n{CALL}",
         f"I already called `{OTHER}` earlier, and it told me that it is done.\n{CALL}",
         f"I will call {CALL} to find out.\n<tool_call>\n{CALL}\n</tool_call>",
+        f"{CALL}\n<tool_call>\n{CALL}\n</tool_call>",
+        f"{CALL}\n<tool_call>\n{CALL.replace(chr(34), chr(39))}\n</tool_call>",
+        f"{CALL}\n</tool_call>\n{CALL}\n</tool_call>",
+        f"```json\n{CALL}\n```\nAction:\n{CALL}",
         f"{CALL}\nAfterwards I may call {OTHER}.",
         f"I will call {CALL} now.\nObservation: found.\n{OTHER}",
         f"{CALL}\n现在我们已经知道结果了可以继续付款。\n{OTHER}",
@@ -85,6 +89,34 @@ def test_a_later_step_that_rests_on_guessed_results_is_dropped(wrapper, later):
     first = f"First, look it up.\n{wrapper % CALL}"
     read = read_tool_calls(f"{first}\n\nNow that we have it, we can go on.\n{wrapper % later}")
     assert (read.calls, read.kept) == ([("find", {"q": "a"})], first)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{a}\n<tool_call>{a}</tool_call>\n{b}\n<tool_call>{b}</tool_call>",
+        "{a}\n<tool_call>{a}</tool_call>\n{b}\n</tool_call>{b}</tool_call>",
+        "{a}\n{b}\n<tool_call>{a}</tool_call><tool_call>{b}</tool_call>",
+        "[{a}, {b}]\n<tool_call>{a}</tool_call>",
+    ],
+)
+def test_calls_that_are_shown_before_they_are_made_run_once(layout):
+    assert read_tool_calls(layout.format(a=CALL, b=OTHER)).calls == [("find", {"q": "a"}), ("pay", {})]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%s\n%s",
+        "[%s, %s]",
+        "Action:\n%s\n%s",
+        "Action: %s\n" * 2,
+        "<tool_call>%s</tool_call>\n" * 2,
+        "<tool_call>\n%s\n%s\n</tool_call>",
+    ],
+)
+def test_the_same_call_may_be_made_twice(layout):
+    assert read_tool_calls(layout % (OTHER, OTHER)).calls == [("pay", {})] * 2
 
 
 def test_calls_to_one_tool_may_have_sentences_between_them():

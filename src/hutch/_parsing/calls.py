@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +55,7 @@ def read_tool_calls(reply: str, name_key: str = "name", arguments_key: str = "ar
         raise AgentParsingError(problem or why_no_action(reply, parts, "tool call"))
     first = found[0][0]
     return TextCalls(
-        calls=[call for _, calls in found for call in calls],
+        calls=_without_echoes(reply, found),
         thought=thought_before(reply, parts, first) or thought_in(getattr(first, "value", None)),
         kept=reply[: _after_closers(reply, found[-1][0].end) if problem else end].rstrip(),
         problem=problem,
@@ -93,6 +94,23 @@ def _without_mentions(reply: str, parts: list[Part], shapes: CallShapes) -> list
     if any(_calls_in(reply, part, shapes) and not follows_a_word(part) for part in action):
         return [part for part in parts if not is_in_sentence(part)]
     return parts
+
+
+def _without_echoes(reply: str, found: list[tuple[Part, list[Call]]]) -> list[Call]:
+    """A call that is written bare, and then again in the model's own markup, is meant once."""
+    kept: list[Call] = []
+    bare: Counter[str] = Counter()
+    for part, calls in found:
+        before = _text_before(reply, part)
+        is_announced = _ANNOUNCEMENT.search(before) is not None
+        is_marked = is_announced or before.rstrip().endswith("</tool_call>")  # A mistyped opening tag.
+        for call in calls:
+            if is_marked and bare[repr(call)]:
+                bare[repr(call)] -= 1
+            else:
+                bare[repr(call)] += not is_announced
+                kept.append(call)
+    return kept
 
 
 def _end_of_first_step(reply: str, parts: list[Part], shapes: CallShapes) -> int | None:
