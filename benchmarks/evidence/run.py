@@ -58,7 +58,7 @@ def gsm8k(args):
 def actions(args):
     if args.data is not None:
         sys.exit("--data cannot apply: these tasks are generated.")
-    shop = Shop(seed=0 if args.practice else 3)
+    shop = Shop(seed=0 if args.practice else 4)
     tasks = [{"task": case.task, "answer": case.answer} for case in shop.cases()]
     sides = {"json": ("hutch", "ToolCallingAgent"), "code": ("hutch", "CodeAgent")}
     # The CodeAct paper's limit. With independent calls in one reply, the longest task takes six steps.

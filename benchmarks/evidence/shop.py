@@ -49,7 +49,7 @@ class Shop:
             return self.referrer[_known(customer, self.city, "customer")]
 
         def orders_of(customer: str) -> list[int]:
-            """The numbers of a customer's orders."""
+            """A customer's orders, each as its order number."""
             _known(customer, self.city, "customer")
             return [number for number, order in self.orders.items() if order["customer"] == customer]
 
