@@ -98,6 +98,10 @@ def test_a_later_step_that_rests_on_guessed_results_is_dropped(wrapper, later):
         "{a}\n<tool_call>{a}</tool_call>\n{b}\n</tool_call>{b}</tool_call>",
         "{a}\n{b}\n<tool_call>{a}</tool_call><tool_call>{b}</tool_call>",
         "[{a}, {b}]\n<tool_call>{a}</tool_call>",
+        "{a}\n{b}\n<tool_call>\n{a}\n{b}\n</tool_call>",
+        "{a}\n{b}\nAction:\n{a},\n{b}",
+        "{a}\nAction: {a}\n{b}\nAction: {b}",
+        "{a}\n{b}\nAction: pay\nAction Input: {{}}",
     ],
 )
 def test_calls_that_are_shown_before_they_are_made_run_once(layout):
@@ -117,6 +121,18 @@ def test_calls_that_are_shown_before_they_are_made_run_once(layout):
 )
 def test_the_same_call_may_be_made_twice(layout):
     assert read_tool_calls(layout % (OTHER, OTHER)).calls == [("pay", {})] * 2
+
+
+@pytest.mark.parametrize("layout", ["%s\n%s\n%s", "<tool_call>\n%s\n%s\n%s\n</tool_call>"])
+def test_the_same_call_may_be_made_three_times(layout):
+    assert read_tool_calls(layout % (OTHER, OTHER, OTHER)).calls == [("pay", {})] * 3
+
+
+@pytest.mark.parametrize(("again", "count"), [('{"b": 2, "a": 1}', 1), ('{"a": true, "b": 2}', 2)])
+def test_a_call_that_was_shown_is_known_by_its_values_in_any_order(again, count):
+    call = '{"name": "pay", "arguments": %s}'
+    reply = call % '{"a": 1, "b": 2}' + f"\n<tool_call>{call % again}</tool_call>"
+    assert len(read_tool_calls(reply).calls) == count
 
 
 def test_calls_to_one_tool_may_have_sentences_between_them():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pprint import saferepr
 from typing import Any
 
 from hutch._errors import AgentParsingError
@@ -99,17 +100,26 @@ def _without_mentions(reply: str, parts: list[Part], shapes: CallShapes) -> list
 def _without_echoes(reply: str, found: list[tuple[Part, list[Call]]]) -> list[Call]:
     """A call that is written bare, and then again in the model's own markup, is meant once."""
     kept: list[Call] = []
-    bare: Counter[str] = Counter()
+    shown: Counter[str] = Counter()
+    shown_since_mark: list[str] = []
+    is_marked, end = False, 0
     for part, calls in found:
         before = _text_before(reply, part)
-        is_announced = _ANNOUNCEMENT.search(before) is not None
-        is_marked = is_announced or before.rstrip().endswith("</tool_call>")  # A mistyped opening tag.
+        is_announced = bool(_ANNOUNCEMENT.search(before) or _NAME_BEFORE.search(before))
+        if is_announced or before.rstrip().endswith("</tool_call>"):  # A mistyped opening tag.
+            shown.update(shown_since_mark)
+            is_marked, shown_since_mark = True, []
+        elif reply[end : part.start].replace(",", "").strip():  # One mark covers calls in a row.
+            is_marked = False
+        end = part.end
         for call in calls:
-            if is_marked and bare[repr(call)]:
-                bare[repr(call)] -= 1
-            else:
-                bare[repr(call)] += not is_announced
-                kept.append(call)
+            key = saferepr(call)  # It sorts the arguments.
+            if is_marked and shown[key]:
+                shown[key] -= 1
+                continue
+            kept.append(call)
+            if not is_announced:
+                shown_since_mark.append(key)
     return kept
 
 
