@@ -140,7 +140,14 @@ def test_the_model_is_told_when_a_local_variable_hides_a_tool(python, body, kind
 
 @pytest.mark.parametrize(
     "body",
-    ["total = total + 1", "search = 1\n    missing", "search = len\n    search('a')()", "search = 1 / 0"],
+    [
+        "total = total + 1",
+        "search = 1\n    missing",
+        "search = len\n    search('a')()",
+        "search = 1 / 0",
+        "search = 2; research = 3; research(search)",
+        "n = 3\n    n()\n    search = 1",
+    ],
 )
 def test_other_errors_are_not_blamed_on_a_hidden_tool(python, body):
     assert "is a tool" not in python.run(f"def f():\n    {body}\nf()").error

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import linecache
+import re
 import threading
 import traceback
 from collections.abc import Callable, Mapping
@@ -12,6 +14,8 @@ from .halting import Brake, Halt
 from .tracebacks import FILENAME_PREFIX
 
 CallTool = Callable[[str, tuple[Any, ...], dict[str, Any]], Any]
+
+_CALLED_NAME = re.compile(r"(?<![\w.])(\w++)\s*+\(")
 
 FINAL_ANSWER = "final_answer"
 _MISSING = object()
@@ -98,14 +102,16 @@ class Toolbox:
 
     def hidden_by_locals(self, error: BaseException, text: str) -> list[str]:
         """Advice for `search = search(query)` in a function, whose error suggests a missing tool."""
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        if not frames or not (code := frames[-1].f_code).co_filename.startswith(FILENAME_PREFIX):
+        frames = list(traceback.walk_tb(error.__traceback__))
+        if not frames or not (code := frames[-1][0].f_code).co_filename.startswith(FILENAME_PREFIX):
             return []
+        frame, line = frames[-1]
         names = self.functions.keys() & {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         if isinstance(error, NameError):
             names = {name for name in names if f"variable '{name}'" in text}
         elif isinstance(error, TypeError) and text.endswith("object is not callable"):
-            names = {name for name in names if not callable(frames[-1].f_locals.get(name))}
+            called = _CALLED_NAME.findall(linecache.getline(code.co_filename, line or 0))
+            names = {name for name in names if name in called and not callable(frame.f_locals.get(name))}
         else:
             return []
         return [
