@@ -58,7 +58,7 @@ def gsm8k(args):
 def actions(args):
     if args.data is not None:
         sys.exit("--data cannot apply: these tasks are generated.")
-    shop = Shop(seed=0 if args.practice else 4)
+    shop = Shop(seed=0 if args.practice else args.seed)
     tasks = [{"task": case.task, "answer": case.answer} for case in shop.cases()]
     sides = {"json": ("hutch", "ToolCallingAgent"), "code": ("hutch", "CodeAgent")}
     # The CodeAct paper's limit. With independent calls in one reply, the longest task takes six steps.
@@ -79,6 +79,7 @@ def parse_arguments():
         help="a server with OpenAI's API, in place of the local model; its key is OPENAI_API_KEY",
     )
     add("--practice", action="store_true", help="other tasks than the reported ones, to tune prompts on")
+    add("--seed", type=int, default=4, help="of the tasks of actions (default: %(default)s)")
     add("--limit", type=int, help="only the first so many tasks; a later command may raise it")
     add("--max-steps", type=int, help="default: 6 for gsm8k, 10 for actions")
     add("--max-tokens", type=int, default=512, help="of one reply (default: %(default)s)")
@@ -129,6 +130,8 @@ def main():
         "machine": f"{platform.machine()}, {os.cpu_count()} cores",
         **{f"{library} version": version(library) for library, _ in experiment.sides.values()},
     }
+    if args.experiment == "actions" and not args.practice:
+        settings["seed"] = args.seed
     keep_settings(folder / "settings.json", settings)
     summaries = []
     with model_server(args) as server:
