@@ -85,7 +85,9 @@ def test_actions_runs_both_kinds_on_all_thirty(tmp_path):
         return Reply(calls=[("final_answer", {"answer": case.answer if "only" in case.task else -1})])
 
     with ModelServer(itertools.repeat(reply)) as server:
-        printed, status = experiment("actions", tmp_path, "--api-base", server.url, "--concurrency", 4)
+        words = ("actions", tmp_path, "--api-base", server.url, "--concurrency", 4)
+        printed, status = experiment(*words, "--seed", 3)
+        assert "another seed" in experiment(*words, "--seed", 5)[0]
     assert status == 0, printed
     assert "| Accuracy | 50.0% (33.2% to 66.8%) | 100.0% (88.6% to 100.0%) |" in printed
     assert "| Steps a task | 2.0 | 1.0 | 0.50 (0.50 to 0.50) |" in printed
