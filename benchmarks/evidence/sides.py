@@ -10,8 +10,8 @@ from hutch._batch.progress import Progress
 from hutch._batch.scoring import Scorer
 from hutch._batch.solver import failure
 from hutch._batch.tasks import read_tasks
-from hutch._plain import to_plain
-from hutch._text import error_text
+from hutch._values.plain import to_plain
+from hutch._values.text import error_text
 
 _SLOWEST_REPLY_SECONDS = 3600
 

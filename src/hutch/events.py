@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from hutch._messages import ChatMessage, ChatMessageStreamDelta, TokenUsage, ToolCall
+from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage, ToolCall
 
 if TYPE_CHECKING:
-    from hutch._memory.steps import ActionStep, PlanningStep
+    from hutch._types.steps import ActionStep, PlanningStep
 
 __all__ = [
     "ApprovalAnswered",

@@ -2,7 +2,8 @@
 
 from hutch._memory.callbacks import CallbackRegistry
 from hutch._memory.memory import AgentMemory
-from hutch._memory.steps import (
+from hutch._types.messages import ChatMessage, MessageRole, Timing, TokenUsage, ToolCall
+from hutch._types.steps import (
     ActionStep,
     FinalAnswerStep,
     MemoryStep,
@@ -10,7 +11,6 @@ from hutch._memory.steps import (
     SystemPromptStep,
     TaskStep,
 )
-from hutch._messages import ChatMessage, MessageRole, Timing, TokenUsage, ToolCall
 
 __all__ = [
     "ActionStep",

@@ -1,14 +1,5 @@
 """The models and their messages, under the module path that smolagents uses."""
 
-from hutch._messages import (
-    ChatMessage,
-    ChatMessageStreamDelta,
-    ChatMessageToolCall,
-    ChatMessageToolCallFunction,
-    ChatMessageToolCallStreamDelta,
-    MessageRole,
-    TokenUsage,
-)
 from hutch._models.anthropic import AnthropicModel
 from hutch._models.base import REMOVE_PARAMETER, ApiModel, Model
 from hutch._models.deltas import agglomerate_stream_deltas
@@ -18,6 +9,15 @@ from hutch._models.litellm import LiteLLMModel
 from hutch._models.local.model import LocalModel
 from hutch._models.openai import AzureOpenAIModel, AzureOpenAIServerModel, OpenAIModel, OpenAIServerModel
 from hutch._models.transformers import TransformersModel
+from hutch._types.messages import (
+    ChatMessage,
+    ChatMessageStreamDelta,
+    ChatMessageToolCall,
+    ChatMessageToolCallFunction,
+    ChatMessageToolCallStreamDelta,
+    MessageRole,
+    TokenUsage,
+)
 
 __all__ = [
     "REMOVE_PARAMETER",

@@ -2,6 +2,6 @@
 
 from hutch._console.logger import AgentLogger, LogLevel
 from hutch._memory.monitor import Monitor
-from hutch._messages import Timing, TokenUsage
+from hutch._types.messages import Timing, TokenUsage
 
 __all__ = ["AgentLogger", "LogLevel", "Monitor", "Timing", "TokenUsage"]

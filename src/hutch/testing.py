@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hutch._messages import ChatMessage, ChatMessageStreamDelta, MessageRole, TokenUsage, text_of
+from hutch._control.threads import resolve
 from hutch._models.base import Model
 from hutch._models.deltas import call_deltas
 from hutch._models.foreign import as_message
 from hutch._models.history import Message, parts_of
 from hutch._models.usage import UsageEstimator, reply_tokens
-from hutch._text import cut_middle
-from hutch._threads import resolve
+from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, MessageRole, TokenUsage, text_of
+from hutch._values.text import cut_middle
 
 __all__ = ["ModelCall", "ScriptedModel", "UnexpectedCallError"]
 

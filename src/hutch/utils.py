@@ -1,6 +1,7 @@
 """Errors and helpers, under the module path that smolagents uses."""
 
-from hutch._errors import (
+from hutch._executors.builtin_modules import BASE_BUILTIN_MODULES
+from hutch._types.errors import (
     AgentError,
     AgentExecutionError,
     AgentGenerationError,
@@ -9,8 +10,7 @@ from hutch._errors import (
     AgentToolCallError,
     AgentToolExecutionError,
 )
-from hutch._executors.builtin_modules import BASE_BUILTIN_MODULES
-from hutch._text import truncate_content
+from hutch._values.text import truncate_content
 
 __all__ = [
     "BASE_BUILTIN_MODULES",

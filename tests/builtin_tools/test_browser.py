@@ -13,9 +13,9 @@ from support.web_stand_ins import assert_cancellable, eventually, tunnel
 
 from hutch._builtin_tools.browser import browser as browser_module
 from hutch._builtin_tools.browser.browser import Browser
+from hutch._control.threads import schedule, shared_loop
 from hutch._memory.memory import AgentMemory
-from hutch._memory.steps import ActionStep
-from hutch._threads import schedule, shared_loop
+from hutch._types.steps import ActionStep
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from support.web_stand_ins import eventually
 
 from hutch import ActionStep, CodeAgent
 from hutch._builtin_tools.browser.snapshot import drop_views, show_view
-from hutch._messages import text_of
-from hutch._threads import schedule, shared_loop
+from hutch._control.threads import schedule, shared_loop
+from hutch._types.messages import text_of
 from hutch.testing import ScriptedModel
 
 

@@ -8,7 +8,7 @@ from hutch import AgentAudio
 from hutch._builtin_tools.sound import mono_samples
 from hutch._builtin_tools.speech import SpeechToTextTool
 from hutch._builtin_tools.web.addresses import AddressRule
-from hutch._cancel import Cancelled, CancelToken, using_token
+from hutch._control.cancel import Cancelled, CancelToken, using_token
 
 numpy, soundfile = need_module("numpy"), need_module("soundfile")
 

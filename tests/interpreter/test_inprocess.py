@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.needs import need_module
 
-from hutch._cancel import Cancelled, CancelToken, using_token
-from hutch._errors import ExecutionTimeoutError, InterpreterError
+from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._executors.base import StepHooks
 from hutch._executors.handles import expose
 from hutch._executors.inprocess import InProcessExecutor
+from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 
 
 def test_code_drives_real_objects_on_the_calling_thread():

@@ -11,10 +11,10 @@ import pytest
 from support.needs import need_module
 
 from hutch import ChatMessage, ContextOverflowError, MessageRole, Model, ModelError, OpenAIModel, TokenUsage
-from hutch._messages import text_message
 from hutch._models.caller import ModelCaller
 from hutch._models.resolve import model_from_type, resolve_model
 from hutch._models.usage import EstimatedUsage
+from hutch._types.messages import text_message
 from hutch.testing import ScriptedModel, UnexpectedCallError
 
 HELLO = [text_message(MessageRole.USER, "Hello")]

@@ -14,11 +14,11 @@ from support.needs import need_module
 
 import hutch
 from hutch import ContextOverflowError, MessageRole, ModelError
-from hutch._cancel import Cancelled, CancelToken, using_token
-from hutch._messages import text_message
+from hutch._control.cancel import Cancelled, CancelToken, using_token
+from hutch._control.threads import spawn
 from hutch._models.caller import ModelCaller
 from hutch._models.resolve import resolve_model
-from hutch._threads import spawn
+from hutch._types.messages import text_message
 
 KEY = "sk-test-0123456789abcdef"
 HELLO = [text_message(MessageRole.SYSTEM, "Be brief."), text_message(MessageRole.USER, "Hello")]

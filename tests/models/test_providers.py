@@ -22,11 +22,11 @@ from hutch import (
     ModelError,
     OpenAIModel,
 )
-from hutch._messages import text_message
 from hutch._models import connections, inference_client
 from hutch._models.base import agglomerate_stream_deltas
 from hutch._models.keys import is_under
 from hutch._models.resolve import resolve_model
+from hutch._types.messages import text_message
 
 KEY = "sk-from-the-environment"
 HELLO = [text_message(MessageRole.USER, "Hello")]

@@ -12,11 +12,11 @@ from support import small_models
 from support.needs import need_module, need_program
 
 from hutch import ContextOverflowError, LocalModel, MessageRole, ModelError, OpenAIModel, TransformersModel
-from hutch._cancel import Cancelled, CancelToken, using_token
-from hutch._messages import text_message
+from hutch._control.cancel import Cancelled, CancelToken, using_token
+from hutch._control.threads import spawn
 from hutch._models.caller import ModelCaller
 from hutch._models.deltas import agglomerate_stream_deltas
-from hutch._threads import spawn
+from hutch._types.messages import text_message
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("one_thread"), pytest.mark.timeout(400)]
 

@@ -1,7 +1,7 @@
 import pytest
 
-from hutch._errors import AgentParsingError
 from hutch._parsing.calls import read_arguments, read_tool_calls
+from hutch._types.errors import AgentParsingError
 
 CALL = '{"name": "find", "arguments": {"q": "a"}}'
 OTHER = '{"name": "pay", "arguments": {}}'

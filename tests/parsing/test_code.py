@@ -1,8 +1,8 @@
 import pytest
 
-from hutch._errors import AgentParsingError
 from hutch._parsing.code import has_open_block, invented_from, read_code
 from hutch._parsing.reasoning import strip_reasoning
+from hutch._types.errors import AgentParsingError
 
 STYLES = [
     "```python3\nf(1)\n```",

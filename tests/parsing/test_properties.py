@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hutch._errors import AgentParsingError
 from hutch._parsing.calls import read_tool_calls
 from hutch._parsing.code import has_open_block, invented_from, read_code
 from hutch._parsing.reasoning import strip_reasoning
+from hutch._types.errors import AgentParsingError
 
 MARKS = [
     "```", "```python", "```json", "~~~", "`", "<code>", "</code>", "<think>", "</think>", "<end_code>",

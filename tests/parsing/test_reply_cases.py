@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from hutch._errors import AgentParsingError
 from hutch._parsing.code import invented_from, read_code
+from hutch._types.errors import AgentParsingError
 from hutch._worker.interpreter import Interpreter
 
 CASES = [

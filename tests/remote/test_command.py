@@ -14,7 +14,7 @@ from support import remote
 from support.executors import eventually, is_running
 
 from hutch import CommandExecutor, ExecutionTimeoutError, SandboxError
-from hutch._cancel import Cancelled, CancelToken, using_token
+from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._executors.remote import bundle
 from hutch._executors.remote.transport import ProcessTransport
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support.needs import missing, need_program
 
 from hutch._executors.printed import Printed
-from hutch._text import cut_middle
+from hutch._values.text import cut_middle
 from hutch._worker import frames, quick
 from hutch._worker.confine import bpf, seccomp, syscalls, wrappers
 from hutch._worker.line import Line

@@ -8,7 +8,7 @@ from support.agents import coder
 from support.needs import need_module
 from support.serving import by_task
 
-from hutch._gradio_ui import GradioUI, _prose, stream_to_gradio
+from hutch._gradio.chat import GradioUI, _prose, stream_to_gradio
 
 
 @pytest.fixture

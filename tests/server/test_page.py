@@ -11,8 +11,8 @@ from support.needs import need_module
 from support.serving import TOKEN, by_task
 
 from hutch import ChatMessage, CodeAgent, ToolCallingAgent, events
-from hutch._memory.steps import ActionStep
 from hutch._store.store import open_store
+from hutch._types.steps import ActionStep
 
 playwright = need_module("playwright.sync_api")
 expect = playwright.expect
@@ -296,7 +296,7 @@ def test_gradio_chats_and_approves(visit, browser, desk, tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "False")
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gradio"))
     need_module("gradio")
-    from hutch._gradio_ui import GradioUI
+    from hutch._gradio.chat import GradioUI
 
     markup = "<img src=/seen> ![a](/seen) \\![b](/seen)"
     scripts = {

@@ -239,7 +239,7 @@ def test_the_names_import_without_their_extras():
     program = """
 import sys
 sys.modules.update(dict.fromkeys(["starlette", "uvicorn", "gradio", "PIL"]))
-from hutch._gradio_ui import GradioUI
+from hutch._gradio.chat import GradioUI
 from hutch._server.app import create_app
 for make in (create_app, GradioUI):
     try:

@@ -1,7 +1,7 @@
 import pytest
 from support.recorded import Writer, every_kind_of_event
 
-from hutch._errors import RunBusyError, StoreError
+from hutch._types.errors import RunBusyError, StoreError
 
 
 def record(store, run_id, task="a task", output=None, timestamp=1.0):

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.recorded import Writer, eventually, other_process
 
-from hutch._errors import RunBusyError, StoreError
 from hutch._store.store import open_store
+from hutch._types.errors import RunBusyError, StoreError
 
 
 def try_claim(store, run_id="run"):

@@ -9,9 +9,9 @@ from support.needs import need_module
 from support.postgres import PASSWORD
 from support.recorded import Writer, eventually, other_process
 
-from hutch._errors import RunBusyError, StoreError
 from hutch._store import postgres
 from hutch._store.store import open_store
+from hutch._types.errors import RunBusyError, StoreError
 
 psycopg = need_module("psycopg")
 

@@ -23,11 +23,11 @@ from hutch import (
     TaskStep,
     events,
 )
-from hutch._errors import StoreError
 from hutch._executors.stored import Unrestorable
 from hutch._store import blobs, files
 from hutch._store.codec import Decoder, Encoder
 from hutch._store.store import open_store
+from hutch._types.errors import StoreError
 from hutch.testing import ScriptedModel
 
 

@@ -10,9 +10,9 @@ import pytest
 from support.needs import missing
 from support.recorded import Writer, every_kind_of_event, other_process
 
-from hutch._errors import StoreError
 from hutch._store import schema
 from hutch._store.store import default_store_path, open_store
+from hutch._types.errors import StoreError
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

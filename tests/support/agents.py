@@ -5,7 +5,7 @@ import json
 import time
 
 from hutch import ChatMessage, CodeAgent, ToolCallingAgent
-from hutch._messages import text_of
+from hutch._types.messages import text_of
 from hutch.testing import ScriptedModel
 
 

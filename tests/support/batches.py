@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from hutch import ChatMessage, CodeAgent, Model, TokenUsage
-from hutch._messages import text_of
+from hutch._types.messages import text_of
 
 TOKENS_A_CALL = 100
 

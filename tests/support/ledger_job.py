@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from hutch import CodeAgent, StoreError, tool
-from hutch._messages import text_of
+from hutch._types.messages import text_of
 from hutch.testing import ScriptedModel
 
 # The model takes a stage again until it prints "done", since a resume refuses calls after an unknown outcome.

@@ -10,9 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hutch import events
-from hutch._errors import AgentExecutionError
-from hutch._memory.steps import ActionStep, PlanningStep
-from hutch._messages import ChatMessage, ChatMessageStreamDelta, MessageRole, Timing, TokenUsage, ToolCall
+from hutch._types.errors import AgentExecutionError
+from hutch._types.messages import (
+    ChatMessage,
+    ChatMessageStreamDelta,
+    MessageRole,
+    Timing,
+    TokenUsage,
+    ToolCall,
+)
+from hutch._types.steps import ActionStep, PlanningStep
 
 
 class Writer:
@@ -99,7 +106,7 @@ def failed_step():
 def other_process(target, code, within=()):
     """Runs `code` with `store` open and `Writer` at hand. It is killed when the block ends."""
     prelude = (
-        "import os, sys, time\nfrom hutch import events\nfrom hutch._errors import *\n"
+        "import os, sys, time\nfrom hutch import events\nfrom hutch._types.errors import *\n"
         "from hutch._store.store import open_store\nfrom support.recorded import Writer\n"
         "store = open_store(sys.argv[1])\n"
     )

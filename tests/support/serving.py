@@ -14,7 +14,7 @@ TOKEN = "test-token"
 
 def by_task(scripts, **options):
     """A model with a list of replies for each task's first word. It keeps no count, so any run can use it."""
-    from hutch._messages import text_of
+    from hutch._types.messages import text_of
     from hutch.testing import ScriptedModel
 
     def reply(messages):

@@ -14,8 +14,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from hutch._cancel import Cancelled, CancelToken, using_token
-from hutch._threads import spawn
+from hutch._control.cancel import Cancelled, CancelToken, using_token
+from hutch._control.threads import spawn
 
 _real_getaddrinfo = socket.getaddrinfo
 _real_connect = socket.socket.connect

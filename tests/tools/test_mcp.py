@@ -18,10 +18,10 @@ import psutil
 import pytest
 from support.needs import need_module, need_program
 
-from hutch._cancel import Cancelled, CancelToken, using_token
 from hutch._cli.reporting import UsageError
 from hutch._cli.tools import load_tools
-from hutch._threads import resolve
+from hutch._control.cancel import Cancelled, CancelToken, using_token
+from hutch._control.threads import resolve
 from hutch._tools.collection import ToolCollection
 from hutch._tools.mcp.client import MCPClient
 from hutch._tools.mcp.config import load_mcp_config

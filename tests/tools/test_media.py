@@ -11,7 +11,7 @@ import pytest
 from support.needs import need_module
 
 from hutch import AgentAudio, AgentImage, AgentText
-from hutch._media import as_agent_type, as_image
+from hutch._values.media import as_agent_type, as_image
 
 Image, numpy = need_module("PIL.Image"), need_module("numpy")
 RED, BLUE = (255, 0, 0), (0, 0, 255)

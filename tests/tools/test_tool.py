@@ -14,7 +14,7 @@ import pytest
 from support.needs import need_module
 
 from hutch import AgentText, FinalAnswerTool, Tool, tool
-from hutch._threads import resolve
+from hutch._control.threads import resolve
 from hutch._tools.spec import ToolArgumentError, ToolSpec, as_tool
 
 
@@ -253,7 +253,7 @@ def test_final_answers():
 
 def test_simple_tools_import_nothing_heavy():
     code = """
-import sys, hutch._media
+import sys, hutch._values.media
 from hutch import FinalAnswerTool
 from hutch._tools.spec import ToolSpec
 def add(a: int, b: str = "") -> int: ...

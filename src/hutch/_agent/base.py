@@ -12,16 +12,12 @@ from hutch._agent import checks, driving, prompting
 from hutch._agent.conversation import Conversing
 from hutch._agent.saved.methods import Savable
 from hutch._console.logger import AgentLogger, LogLevel
-from hutch._errors import AgentMaxStepsError
 from hutch._loop.actions import Actions, drain
 from hutch._loop.answers import Answers
 from hutch._loop.ask import ask
 from hutch._loop.loop import act
 from hutch._memory.callbacks import CallbackRegistry
 from hutch._memory.monitor import Monitor
-from hutch._memory.result import RunResult
-from hutch._memory.steps import ActionStep, SystemPromptStep
-from hutch._messages import ChatMessage, MessageRole, ToolCall, copy_of, text_message
 from hutch._models.caller import ModelCaller
 from hutch._models.resolve import resolve_model
 from hutch._prompts.previews import preview
@@ -32,6 +28,10 @@ from hutch._run.request import Request, check_count, checked_files
 from hutch._run.team import MANAGED_INPUTS, delegation_to
 from hutch._run.toolbox import Toolbox
 from hutch._run.tree import Watch
+from hutch._types.errors import AgentMaxStepsError
+from hutch._types.messages import ChatMessage, MessageRole, ToolCall, copy_of, text_message
+from hutch._types.result import RunResult
+from hutch._types.steps import ActionStep, SystemPromptStep
 from hutch.events import Event
 
 if TYPE_CHECKING:
@@ -244,7 +244,7 @@ class MultiStepAgent(Conversing, Savable):
             raise AgentMaxStepsError(
                 f"{self.name} ran out of steps. Its unchecked best guess: {preview(answer)}"
             )
-        return prompting.report(self, answer, results[-1]._memory_steps if results else [])
+        return prompting.report(self, answer, results[-1]._unconverted.steps if results else [])
 
     def clone(self) -> Self:
         """An agent with the same configuration, and a memory and sandbox of its own."""

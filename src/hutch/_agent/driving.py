@@ -8,14 +8,14 @@ from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from hutch import events
-from hutch._cancel import Stop
-from hutch._errors import AgentError
+from hutch._control.cancel import Stop
+from hutch._control.threads import caller_loop, spawn
 from hutch._loop.actions import ActionOutput
-from hutch._memory.result import RunResult
-from hutch._memory.steps import ActionStep, FinalAnswerStep
 from hutch._run.ending import raise_unless_answered
 from hutch._run.tree import Watch
-from hutch._threads import caller_loop, spawn
+from hutch._types.errors import AgentError
+from hutch._types.result import RunResult
+from hutch._types.steps import ActionStep, FinalAnswerStep
 
 if TYPE_CHECKING:
     import asyncio

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from hutch._messages import text_of
 from hutch._prompts.templates import PLAIN_REPORT, check_template, render
-from hutch._text import cut_middle, safe_str
+from hutch._types.messages import text_of
+from hutch._values.text import cut_middle, safe_str
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent

@@ -16,9 +16,9 @@ from hutch._batch.report import Report, load_scored
 from hutch._batch.scoring import Match, Scorer
 from hutch._batch.summary import Summary
 from hutch._batch.tasks import Tasks, read_tasks
+from hutch._control.threads import resolve
 from hutch._run.budget import Budget
 from hutch._run.request import check_count
-from hutch._threads import resolve
 
 AgentSource = MultiStepAgent | Callable[[], MultiStepAgent]
 StrPath = str | os.PathLike[str]

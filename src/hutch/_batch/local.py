@@ -14,8 +14,8 @@ from typing import Protocol
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
 from hutch._batch.solver import Job
-from hutch._cancel import Cancelled, nested_token
-from hutch._threads import spawn
+from hutch._control.cancel import Cancelled, nested_token
+from hutch._control.threads import spawn
 
 _GRACE_SECONDS = 5
 _FILES_A_RUN = 16

@@ -13,9 +13,9 @@ from hutch._batch.local import allow_open_files
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
 from hutch._batch.solver import Job, Solver
-from hutch._cancel import Cancelled, CancelToken, using_token
-from hutch._extras import require
-from hutch._text import error_text
+from hutch._control.cancel import Cancelled, CancelToken, using_token
+from hutch._values.extras import require
+from hutch._values.text import error_text
 
 Files = dict[str, bytes]
 

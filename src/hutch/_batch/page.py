@@ -13,7 +13,7 @@ from typing import Any
 from hutch._batch.errors import BatchInputError
 from hutch._batch.report import Report, figures, shown
 from hutch._batch.results import Result, has_answer
-from hutch._text import cut_middle, printable
+from hutch._values.text import cut_middle, printable
 
 _LONGEST_CELL = 600
 _MOST_BINS = 12

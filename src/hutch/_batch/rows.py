@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from hutch._batch.errors import BatchInputError
 from hutch._batch.tables import LINES_SEARCHED, Header, find_header, table_rows
 from hutch._batch.text import TextFile
-from hutch._extras import require
+from hutch._values.extras import require
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")

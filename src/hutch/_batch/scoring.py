@@ -12,9 +12,9 @@ from typing import Any
 
 from hutch._batch.results import Result, has_answer
 from hutch._batch.tasks import Task
-from hutch._plain import to_plain
-from hutch._text import cut_middle, error_text
-from hutch._threads import resolve
+from hutch._control.threads import resolve
+from hutch._values.plain import to_plain
+from hutch._values.text import cut_middle, error_text
 
 Match = Callable[[Any, Any], Any]
 """Takes the output and the answer, both as JSON data, and gives True or False."""

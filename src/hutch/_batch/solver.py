@@ -15,17 +15,17 @@ from hutch._batch.heap import trim_now_and_then
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
 from hutch._batch.tasks import Task, is_json
-from hutch._cancel import Stop, current_token
-from hutch._errors import RunBusyError
+from hutch._control.cancel import Stop, current_token
 from hutch._export.pictures import as_png
-from hutch._media import AgentAudio
-from hutch._memory.steps import ActionStep
-from hutch._messages import TokenUsage
-from hutch._plain import to_plain
 from hutch._run.budget import OverBudget
 from hutch._run.opening import store_of
 from hutch._run.tree import Watch
-from hutch._text import cut_middle, error_text, safe_str
+from hutch._types.errors import RunBusyError
+from hutch._types.messages import TokenUsage
+from hutch._types.steps import ActionStep
+from hutch._values.media import AgentAudio
+from hutch._values.plain import to_plain
+from hutch._values.text import cut_middle, error_text, safe_str
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent

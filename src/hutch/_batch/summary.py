@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hutch._batch.results import Result, read_results
 from hutch._batch.statistics import wilson_interval
-from hutch._messages import TokenUsage
+from hutch._types.messages import TokenUsage
 
 
 @dataclass

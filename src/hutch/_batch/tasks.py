@@ -16,7 +16,7 @@ from typing import Any
 from hutch._batch.errors import BatchInputError
 from hutch._batch.rows import Row, file_rows
 from hutch._batch.tables import column_key
-from hutch._plain import is_instance_of, to_plain
+from hutch._values.plain import is_instance_of, to_plain
 
 Tasks = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 

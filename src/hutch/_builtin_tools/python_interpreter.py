@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from hutch._errors import InterpreterError
 from hutch._executors.base import StepHooks
-from hutch._text import safe_str
 from hutch._tools.tool import Tool
+from hutch._types.errors import InterpreterError
+from hutch._values.text import safe_str
 
 if TYPE_CHECKING:
     from hutch._executors.local import LocalPythonExecutor

@@ -10,9 +10,9 @@ from typing import Any
 from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._builtin_tools.web.fetch import Fetcher, FetchError
 from hutch._builtin_tools.web.urls import web_url
-from hutch._extras import require
-from hutch._media import as_array, is_array
-from hutch._plain import is_instance_of
+from hutch._values.extras import require
+from hutch._values.media import as_array, is_array
+from hutch._values.plain import is_instance_of
 
 MAX_SECONDS = 2 * 60 * 60
 _MAX_DOWNLOAD_BYTES = 200_000_000

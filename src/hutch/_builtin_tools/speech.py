@@ -8,11 +8,10 @@ from typing import Any
 
 from hutch._builtin_tools.sound import mono_samples, need
 from hutch._builtin_tools.web.addresses import AddressRule, AllowPrivate
-from hutch._cancel import current_token
-from hutch._media import AgentText
-from hutch._threads import spawn, wait
+from hutch._control.cancel import current_token, holding
+from hutch._control.threads import spawn, wait
 from hutch._tools.tool import Tool
-from hutch._turns import holding
+from hutch._values.media import AgentText
 
 _WHISPER_RATE = 16_000
 _transcribing = threading.Lock()  # One transcription already uses every core.

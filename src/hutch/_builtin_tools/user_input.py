@@ -8,11 +8,10 @@ import sys
 import threading
 from types import BuiltinFunctionType
 
-from hutch._cancel import current_token
-from hutch._text import printable
-from hutch._threads import spawn, wait
+from hutch._control.cancel import POLL_SECONDS, current_token, holding
+from hutch._control.threads import spawn, wait
 from hutch._tools.tool import Tool
-from hutch._turns import POLL_SECONDS, holding
+from hutch._values.text import printable
 
 _keyboard = threading.Lock()
 

@@ -7,10 +7,10 @@ import select
 import sys
 import threading
 
-from hutch._cancel import current_token
 from hutch._console.words import call_text
-from hutch._messages import ToolCall
-from hutch._text import printable
+from hutch._control.cancel import current_token
+from hutch._types.messages import ToolCall
+from hutch._values.text import printable
 
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "": False}
 _one_at_a_time = threading.Lock()

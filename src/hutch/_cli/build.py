@@ -18,9 +18,9 @@ from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.run_flags import check_output_dir
 from hutch._cli.tools import load_tools
 from hutch._console.logger import LogLevel
+from hutch._control.threads import resolve
 from hutch._models.resolve import model_from_type, resolve_model
 from hutch._run.budget import Budget
-from hutch._threads import resolve
 
 _EXECUTOR_OPTIONS = {"timeout": "timeout_seconds"} | {
     name: name for name in CODE_FLAGS if name not in ("imports", "executor", "timeout")

@@ -7,10 +7,10 @@ import platform
 import sys
 from typing import Any
 
-from hutch._errors import SandboxError
 from hutch._executors.local import Isolation, LocalPythonExecutor
 from hutch._executors.session import WAYS_OUT
-from hutch._text import printable
+from hutch._types.errors import SandboxError
+from hutch._values.text import printable
 
 
 def doctor(as_json: bool) -> int:

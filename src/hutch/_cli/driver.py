@@ -17,10 +17,10 @@ from hutch._cli.streams import say
 from hutch._console.logger import AgentLogger, LogLevel
 from hutch._console.stream import make_console
 from hutch._console.view import ConsoleView
-from hutch._media import AgentAudio, as_image
-from hutch._memory.steps import ActionStep
-from hutch._observers import Listener
 from hutch._run.tree import Watch
+from hutch._tracing.observers import Listener
+from hutch._types.steps import ActionStep
+from hutch._values.media import AgentAudio, as_image
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent

@@ -25,12 +25,12 @@ def register(subparsers: Any) -> None:
 
 
 def serve(args: argparse.Namespace) -> int:
-    from hutch import _mcp_server
     from hutch._cli.mcp_tools import agent_tool, sandbox_tool
+    from hutch._mcp_server import server
 
-    _mcp_server.require_sdk()
+    server.require_sdk()
     files = checked_files(args.file)
     stdout = reserve_stdout()
     with (sandbox_tool if args.sandbox else agent_tool)(args, files) as tool:
-        _mcp_server.serve(tool, stdout)
+        server.serve(tool, stdout)
     return 0

@@ -19,14 +19,14 @@ from hutch._cli.outcome import answer_text, files_text
 from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.run_flags import check_output_dir
 from hutch._cli.tools import load_tools
-from hutch._errors import InterpreterError
 from hutch._executors.base import Sandbox, StepHooks
-from hutch._mcp_server import Progress, Reply, ServedTool
-from hutch._media import as_image
+from hutch._mcp_server.server import Progress, Reply, ServedTool
 from hutch._run.invoking import invoke
 from hutch._run.opening import new_run_id
-from hutch._text import cut_middle, safe_str
 from hutch._tools.spec import ToolSpec
+from hutch._types.errors import InterpreterError
+from hutch._values.media import as_image
+from hutch._values.text import cut_middle, safe_str
 from hutch.testing import ScriptedModel
 
 _LONGEST_TEXT = 100_000

@@ -15,10 +15,10 @@ from typing import Any, TextIO
 from hutch._cli.reporting import Status, describe, show_traceback, status_of
 from hutch._cli.streams import say, write_result
 from hutch._console.words import call_text, counted
-from hutch._errors import ModelError
-from hutch._memory.result import RunResult
-from hutch._plain import is_instance_of, to_plain
-from hutch._text import safe_str
+from hutch._types.errors import ModelError
+from hutch._types.result import RunResult
+from hutch._values.plain import is_instance_of, to_plain
+from hutch._values.text import safe_str
 
 _STATUSES = {
     "success": Status.SUCCESS,

@@ -11,8 +11,8 @@ from enum import IntEnum
 from types import FrameType
 
 from hutch._cli.streams import say
-from hutch._errors import AgentError, ModelError, SandboxError, StoreError, UnknownRunError
-from hutch._text import cut_middle, safe_str
+from hutch._types.errors import AgentError, ModelError, SandboxError, StoreError, UnknownRunError
+from hutch._values.text import cut_middle, safe_str
 
 _SELF_EXPLAINING = (AgentError, ModelError, SandboxError, StoreError, ImportError, OSError)
 

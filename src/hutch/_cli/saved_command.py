@@ -12,9 +12,9 @@ from hutch._cli.agent_flags import AGENT_FLAGS, MODEL_FLAGS, given
 from hutch._cli.reporting import UsageError
 from hutch._cli.streams import say
 from hutch._cli.user_code import absolute_reference
-from hutch._errors import StoreError
 from hutch._models.keys import public_address, secrets_in
 from hutch._store.store import RunStore, default_store_path, open_store
+from hutch._types.errors import StoreError
 
 _KEY = "command"
 _SAVED_FLAGS = tuple(name for name in (*AGENT_FLAGS, "output_dir") if name != "api_key")

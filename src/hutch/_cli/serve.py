@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from hutch._cli.agent_flags import add_agent_arguments
 from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.streams import say
-from hutch._extras import require
 from hutch._server.limits import Limits
+from hutch._values.extras import require
 
 if TYPE_CHECKING:
     import socket

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import TextIO
 
-from hutch._text import printable
+from hutch._values.text import printable
 
 
 def reserve_stdout() -> TextIO:

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from hutch._cli.reporting import UsageError
-from hutch._text import error_text
+from hutch._values.text import error_text
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from hutch._console.pen import ACCENT, ERROR, QUIET, Page, Pen
 from hutch._console.stream import make_console
-from hutch._plain import to_plain
-from hutch._text import safe_str
+from hutch._values.plain import to_plain
+from hutch._values.text import safe_str
 
 if TYPE_CHECKING:
     from rich.console import Console

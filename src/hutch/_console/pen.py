@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hutch._console.stream import encodable
 from hutch._console.words import one_line
-from hutch._text import cut_middle, printable
+from hutch._values.text import cut_middle, printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -5,10 +5,10 @@ from __future__ import annotations
 from hutch._console.pen import ACCENT, ANSWER, ERROR, QUIET, THOUGHT, Pen
 from hutch._console.words import call_text, usage_text
 from hutch._memory.memory import AgentMemory
-from hutch._memory.steps import ActionStep, FinalAnswerStep, PlanningStep, TaskStep
-from hutch._messages import ChatMessage, text_of
-from hutch._plain import to_plain
-from hutch._text import safe_str
+from hutch._types.messages import ChatMessage, text_of
+from hutch._types.steps import ActionStep, FinalAnswerStep, PlanningStep, TaskStep
+from hutch._values.plain import to_plain
+from hutch._values.text import safe_str
 
 
 def replay(pen: Pen, memory: AgentMemory, detailed: bool) -> None:

@@ -11,8 +11,8 @@ from hutch._console.live import LiveReply, LiveText
 from hutch._console.logger import AgentLogger, LogLevel
 from hutch._console.pen import ACCENT, ANSWER, ERROR, QUIET, THOUGHT, WARNING, Page, Pen
 from hutch._console.words import call_text, counted, one_line, usage_text
-from hutch._messages import ChatMessage, text_of
-from hutch._text import safe_repr, safe_str
+from hutch._types.messages import ChatMessage, text_of
+from hutch._values.text import safe_repr, safe_str
 
 _CALLS_PER_STEP = 20
 _STEP_TITLES = {"action": "Step {}", "planning": "Plan", "last_answer": "Out of steps: best answer"}

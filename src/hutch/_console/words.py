@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from hutch._messages import TokenUsage, ToolCall
-from hutch._text import printable, safe_repr, safe_str
+from hutch._types.messages import TokenUsage, ToolCall
+from hutch._values.text import printable, safe_repr, safe_str
 
 
 def one_line(text: str, limit: int) -> str:

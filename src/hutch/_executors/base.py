@@ -11,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from hutch._errors import InterpreterError
+from hutch._types.errors import InterpreterError
 
 logger = logging.getLogger("hutch")
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from types import CoroutineType
 from typing import Any
 
-from hutch import _threads
-from hutch._cancel import current_token
+from hutch._control import threads
+from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
 from hutch._executors.clock import StepClock
 from hutch._executors.handles import HostValues, describe_error
@@ -29,7 +29,7 @@ _Call = tuple[int, frames.Payload]
 
 
 def _finished(result: Any) -> Any:
-    return _threads.resolve(result) if type(result) is CoroutineType else result
+    return threads.resolve(result) if type(result) is CoroutineType else result
 
 
 class Exchange:
@@ -132,7 +132,7 @@ class Exchange:
 
     def _serve_beside_reader(self, call: _Call | None) -> None:
         calls = self._main_calls = queue.SimpleQueue()
-        reader = _threads.spawn(self._read_for_caller, calls)
+        reader = threads.spawn(self._read_for_caller, calls)
         try:
             while call is not None:
                 self._serve(*call)
@@ -235,7 +235,7 @@ class Exchange:
             self._in_pool += 1
             if self._in_pool > 2 * frames.MAX_CALLS_AT_ONCE:
                 raise Killed("damage")
-        _threads.spawn(self._serve_and_report, number, payload)
+        threads.spawn(self._serve_and_report, number, payload)
 
     def _serve_and_report(self, number: int, payload: frames.Payload) -> None:
         try:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
-from hutch._threads import resolve
+from hutch._control.threads import resolve
 from hutch._worker.values.proxies import opaque_refusal
 
 _MISSING = object()

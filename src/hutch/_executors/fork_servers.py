@@ -12,8 +12,8 @@ import sys
 import threading
 import time
 
-from hutch._errors import SandboxError
 from hutch._executors.workspace import base
+from hutch._types.errors import SandboxError
 from hutch._worker.environment import needed_by_python, server_environment
 from hutch._worker.line import Line
 from hutch._worker.spec import ServerSpec, Spec, python_command

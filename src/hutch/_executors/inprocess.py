@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from hutch._errors import ExecutionTimeoutError, InterpreterError
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks
 from hutch._executors.declared import classes_within
 from hutch._executors.handles import Exposure
 from hutch._executors.inprocess_output import is_routed
 from hutch._executors.inprocess_step import OutOfTime, Step
+from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 from hutch._worker.interpreter import DEFAULT_IMPORTS, Interpreter, Outcome
 
 _DEFAULT_MAX_OUTPUT = 50_000

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from hutch import _threads
-from hutch._cancel import current_token
+from hutch._control import threads
+from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
 from hutch._executors.inprocess_output import Transcript, current_sink, routed_streams
 from hutch._worker.interpreter import Interpreter, Outcome
@@ -39,7 +39,7 @@ class Step:
 
     def run(self, code: str) -> Outcome:
         self._token.check()
-        _threads.spawn(self._watch)
+        threads.spawn(self._watch)
         previous = current_sink.set(self.write)
         try:
             with routed_streams(), self._token.on_cancel(self._wake):
@@ -58,7 +58,7 @@ class Step:
         self._token.check()
         self._count_call(+1)
         try:
-            return self._as_host(lambda: _threads.resolve(tool(*args, **kwargs)))
+            return self._as_host(lambda: threads.resolve(tool(*args, **kwargs)))
         finally:
             self._count_call(-1)
 

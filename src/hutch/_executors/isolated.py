@@ -13,9 +13,8 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-from hutch import _threads
-from hutch._cancel import current_token
-from hutch._errors import ExecutionTimeoutError, InterpreterError, SandboxError
+from hutch._control import threads
+from hutch._control.cancel import current_token
 from hutch._executors import killed
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks
 from hutch._executors.exchange import FINAL_ANSWER, Exchange
@@ -27,6 +26,7 @@ from hutch._executors.printed import Printed
 from hutch._executors.reply import Reply
 from hutch._executors.session import Session
 from hutch._executors.state import State
+from hutch._types.errors import ExecutionTimeoutError, InterpreterError, SandboxError
 from hutch._worker.interpreter import DEFAULT_IMPORTS
 
 Tools = Mapping[str, Callable[..., Any]]
@@ -172,7 +172,7 @@ class IsolatedSandbox(Sandbox):
             return session.link.snapshot(session.generation)
 
     def _snapshot(self) -> bytes:
-        return _threads.wait(self._begin_snapshot())
+        return threads.wait(self._begin_snapshot())
 
     def _restore(self, blob: bytes) -> dict[str, str]:
         """Set the variables of a snapshot. Returns those that were lost, each with the reason."""

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
-from hutch._errors import InterpreterError
 from hutch._executors import options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
 from hutch._executors.options import DEFAULT_MAX_OUTPUT, Limits, StrPath, in_bytes
 from hutch._executors.session import refusal
+from hutch._types.errors import InterpreterError
 from hutch._worker import installation, preload
 from hutch._worker.spec import Spec
 

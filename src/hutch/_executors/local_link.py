@@ -14,10 +14,10 @@ import time
 import weakref
 from concurrent.futures import Future
 
-from hutch import _threads
-from hutch._errors import SandboxError
+from hutch._control import threads
 from hutch._executors.fork_servers import ForkServer
 from hutch._executors.link import CHANNEL_BROKE, Arrival, Link
+from hutch._types.errors import SandboxError
 from hutch._worker import frames
 from hutch._worker.line import NO_SIGPIPE, Line, Message
 from hutch._worker.poller import Poller
@@ -168,7 +168,7 @@ class LocalLink(Link):
         ours, theirs = _socket_pair()
         with theirs:
             self._ends.supervisor.send({"op": "snapshot", "generation": generation}, theirs.fileno())
-        return _threads.spawn(_read_snapshot, ours, self._max_frame)
+        return threads.spawn(_read_snapshot, ours, self._max_frame)
 
     def close(self) -> None:
         self._finalizer()

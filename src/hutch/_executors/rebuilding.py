@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hutch._executors.declared import fields_of, hints_of, is_declarable, is_model, model_default
-from hutch._text import cut_middle, safe_str
+from hutch._values.text import cut_middle, safe_str
 from hutch._worker.values import RejectedValue, UnsendableValue
 from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import Node, all_of

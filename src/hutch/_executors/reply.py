@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from hutch._errors import InterpreterError
 from hutch._executors.base import CodeOutput
-from hutch._plain import is_instance_of
-from hutch._text import cut_middle
+from hutch._types.errors import InterpreterError
+from hutch._values.plain import is_instance_of
+from hutch._values.text import cut_middle
 
 _MESSAGE_LENGTH = 4000
 _MAX_NOTES = 50

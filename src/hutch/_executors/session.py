@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from hutch._cancel import current_token
-from hutch._errors import SandboxError
+from hutch._control.cancel import current_token
 from hutch._executors.killed import ALL_LOST, PARTLY_LOST
 from hutch._executors.link import Link
 from hutch._executors.printed import Printed
+from hutch._types.errors import SandboxError
 from hutch._worker.frames import OversizedFrame
 from hutch._worker.line import Message
 

@@ -10,7 +10,7 @@ from typing import Any
 from hutch._export.pictures import as_png
 from hutch._export.recording import Recording
 from hutch._export.transcript import Call, Step, Transcript
-from hutch._plain import to_plain
+from hutch._values.plain import to_plain
 
 FORMAT = 1
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hutch._executors.stored import Unrestorable
-from hutch._text import safe_str
+from hutch._values.text import safe_str
 
 _LONGEST = 60
 

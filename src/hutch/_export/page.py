@@ -16,8 +16,8 @@ from pygments.lexers import PythonLexer
 from hutch._console.words import call_text, counted, one_line, usage_text
 from hutch._export.pictures import as_png
 from hutch._export.recording import Recording
-from hutch._plain import is_instance_of
-from hutch._text import cut_middle, printable, safe_repr, safe_str
+from hutch._values.plain import is_instance_of
+from hutch._values.text import cut_middle, printable, safe_repr, safe_str
 
 _LONGEST_VALUE = 20_000
 _LONGEST_HIGHLIGHTED = 50_000

@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from hutch._plain import is_instance_of
+from hutch._values.plain import is_instance_of
 
 
 def as_png(value: Any) -> bytes | None:

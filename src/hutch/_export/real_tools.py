@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from hutch._console.words import call_text
-from hutch._messages import ToolCall
-from hutch._text import printable
-from hutch._threads import resolve
+from hutch._control.threads import resolve
 from hutch._tools.spec import ToolSpec
+from hutch._types.messages import ToolCall
+from hutch._values.text import printable
 
 _one_question_at_a_time = threading.Lock()
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hutch._export.transcript import Step, Transcript, read_transcript
-from hutch._memory.steps import ActionStep
 from hutch._store.store import RunInfo, RunStore
+from hutch._types.steps import ActionStep
 
 _MOST_CANDIDATES = 500
 

@@ -13,7 +13,7 @@ from hutch._export.program import Cell, Program
 from hutch._export.recording import Recording
 from hutch._export.step_source import comment
 from hutch._export.transcript import Step
-from hutch._text import printable
+from hutch._values.text import printable
 
 _WARNING = "A model wrote this code. Read it first: it runs in the current folder, with no sandbox."
 _MARKDOWN = re.compile(r"[&<>\[\]!*_`#$\\|~:@=]")

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Collection, Iterator
 
 from hutch._export.transcript import Step
-from hutch._text import cut_middle, printable
+from hutch._values.text import cut_middle, printable
 
 _FAILING_LINE = re.compile(r"^Traceback \(most recent call last\):\n  line (\d+)$", re.MULTILINE)
 _NEVER_RAN = "None of the code was run."

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hutch import events
-from hutch._memory.steps import ActionStep, PlanningStep
-from hutch._messages import ChatMessage, ToolCall, text_of
+from hutch._types.messages import ChatMessage, ToolCall, text_of
+from hutch._types.steps import ActionStep, PlanningStep
 
 
 @dataclass

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from hutch._memory.steps import ActionStep
-from hutch._messages import ChatMessage, ToolCall
+from hutch._types.messages import ChatMessage, ToolCall
+from hutch._types.steps import ActionStep
 from hutch.events import Event
 
 if TYPE_CHECKING:

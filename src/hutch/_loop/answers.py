@@ -9,11 +9,11 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from hutch._executors.declared import is_declarable, is_model
-from hutch._media import as_agent_type
 from hutch._memory.callbacks import call_with_optional
-from hutch._plain import to_plain
-from hutch._text import cut_middle, error_text, safe_repr, safe_str
 from hutch._tools.render import describe_type, types_in
+from hutch._values.media import as_agent_type
+from hutch._values.plain import to_plain
+from hutch._values.text import cut_middle, error_text, safe_repr, safe_str
 
 if TYPE_CHECKING:
     from hutch._run.toolbox import Toolbox

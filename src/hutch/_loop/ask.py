@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hutch import events
-from hutch._errors import AgentGenerationError, ContextOverflowError
+from hutch._control.threads import spawn
 from hutch._loop.actions import Steps
 from hutch._memory.history import size_of
-from hutch._memory.steps import ActionStep, PlanningStep
-from hutch._messages import ChatMessage, ChatMessageStreamDelta, MessageRole, copy_of, text_message
-from hutch._text import safe_str
-from hutch._threads import spawn
+from hutch._types.errors import AgentGenerationError, ContextOverflowError
+from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, MessageRole, copy_of, text_message
+from hutch._types.steps import ActionStep, PlanningStep
+from hutch._values.text import safe_str
 
 if TYPE_CHECKING:
     from hutch._run.run import Run

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
-from hutch._cancel import current_token
+from hutch._control.cancel import current_token
+from hutch._control.threads import resolve
 from hutch._run_scope import current_run
-from hutch._threads import resolve
 from hutch._tools.spec import ToolSpec
 
 if TYPE_CHECKING:

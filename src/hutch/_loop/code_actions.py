@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hutch import events
-from hutch._cancel import current_token, nested_token
-from hutch._errors import AgentExecutionError, AgentParsingError, InterpreterError, SandboxError
+from hutch._control.cancel import current_token, nested_token
 from hutch._executors.base import CodeOutput, StepHooks
 from hutch._loop.actions import Steps
 from hutch._loop.bridge import Bridge
 from hutch._loop.doubt import uses
 from hutch._loop.last_reply import answer_expression
-from hutch._media import images_in
-from hutch._memory.steps import CODE_TOOL, ActionStep
-from hutch._messages import ChatMessage, ToolCall, text_of
 from hutch._parsing.code import CodeAction, has_open_block, invented_from, read_code
 from hutch._parsing.reasoning import strip_reasoning
 from hutch._prompts import notices
-from hutch._text import cut_middle, safe_str
+from hutch._types.errors import AgentExecutionError, AgentParsingError, InterpreterError, SandboxError
+from hutch._types.messages import ChatMessage, ToolCall, text_of
+from hutch._types.steps import CODE_TOOL, ActionStep
+from hutch._values.media import images_in
+from hutch._values.text import cut_middle, safe_str
 
 if TYPE_CHECKING:
     from hutch._run.gate import Gate

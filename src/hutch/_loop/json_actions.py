@@ -11,19 +11,24 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hutch._cancel import nested_token
-from hutch._errors import AgentExecutionError, AgentParsingError, AgentToolCallError, AgentToolExecutionError
+from hutch._control.cancel import nested_token
+from hutch._control.threads import spawn, wait
 from hutch._loop.actions import Steps, ToolOutput
-from hutch._media import AgentAudio, as_agent_type, as_image, images_in
-from hutch._memory.steps import ActionStep
-from hutch._messages import ChatMessage, ToolCall, text_of
 from hutch._parsing.calls import read_arguments, read_tool_calls
 from hutch._parsing.reasoning import strip_reasoning
 from hutch._prompts import notices
 from hutch._prompts.previews import preview
-from hutch._text import cut_middle, error_text, safe_str
-from hutch._threads import spawn, wait
 from hutch._tools.spec import ToolArgumentError, ToolSpec
+from hutch._types.errors import (
+    AgentExecutionError,
+    AgentParsingError,
+    AgentToolCallError,
+    AgentToolExecutionError,
+)
+from hutch._types.messages import ChatMessage, ToolCall, text_of
+from hutch._types.steps import ActionStep
+from hutch._values.media import AgentAudio, as_agent_type, as_image, images_in
+from hutch._values.text import cut_middle, error_text, safe_str
 
 if TYPE_CHECKING:
     from hutch._run.gate import Gate

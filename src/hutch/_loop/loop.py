@@ -6,14 +6,14 @@ import time
 from typing import TYPE_CHECKING
 
 from hutch import events
-from hutch._errors import AgentExecutionError, AgentMaxStepsError, AgentParsingError
 from hutch._loop.actions import Steps
 from hutch._loop.answers import AnswerRejected
 from hutch._loop.ask import ask
-from hutch._memory.steps import ActionStep, FinalAnswerStep, PlanningStep
-from hutch._messages import text_of
 from hutch._parsing.reasoning import strip_reasoning
 from hutch._prompts import notices
+from hutch._types.errors import AgentExecutionError, AgentMaxStepsError, AgentParsingError
+from hutch._types.messages import text_of
+from hutch._types.steps import ActionStep, FinalAnswerStep, PlanningStep
 
 if TYPE_CHECKING:
     from hutch._run.run import Run

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from hutch._memory.steps import ActionStep, MemoryStep
-from hutch._threads import resolve
+from hutch._control.threads import resolve
+from hutch._types.steps import ActionStep, MemoryStep
 
 
 def call_with_optional(function: Callable[..., Any], first: Any, **optional: Any) -> Any:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from hutch._memory.steps import ActionStep, PlanningStep, TaskStep
-from hutch._messages import ChatMessage, MessageRole, text_message, text_of
-from hutch._text import cut_middle
+from hutch._types.messages import ChatMessage, MessageRole, text_message, text_of
+from hutch._types.steps import ActionStep, PlanningStep, TaskStep
+from hutch._values.text import cut_middle
 
 _BRIEF = 300
 """Characters for each step but the newest, whose outcome the model may not have seen yet."""

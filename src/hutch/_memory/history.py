@@ -13,8 +13,8 @@ from typing import Any, overload
 
 from hutch._memory.digest import digest_messages
 from hutch._memory.memory import AgentMemory
-from hutch._memory.steps import ActionStep
-from hutch._messages import ChatMessage, TokenUsage, text_of
+from hutch._types.messages import ChatMessage, TokenUsage, text_of
+from hutch._types.steps import ActionStep
 
 _IMAGE_CHARS = 3_000
 """What an image is reckoned to weigh, in characters."""

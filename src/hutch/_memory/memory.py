@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from hutch._memory.steps import MemoryStep, MessageDicts, SystemPromptStep
-from hutch._plain import to_plain
+from hutch._types.steps import MemoryStep, MessageDicts, SystemPromptStep
+from hutch._values.plain import to_plain
 
 if TYPE_CHECKING:
     from hutch._console.logger import AgentLogger

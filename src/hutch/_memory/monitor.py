@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from hutch._memory.steps import ActionStep, PlanningStep
-from hutch._messages import TokenUsage
+from hutch._types.messages import TokenUsage
+from hutch._types.steps import ActionStep, PlanningStep
 
 
 class Monitor:

@@ -6,12 +6,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hutch._messages import (
-    ChatMessageStreamDelta,
-    ChatMessageToolCallFunction,
-    ChatMessageToolCallStreamDelta,
-    TokenUsage,
-)
 from hutch._models.base import is_removed
 from hutch._models.explain import Fault, Kind, fault_in
 from hutch._models.foreign import finish_reason, member, token_count
@@ -20,6 +14,12 @@ from hutch._models.images import split_data_url
 from hutch._models.keys import checked_address, environment_key
 from hutch._models.remote import HttpModel, either, refuse_beside_client
 from hutch._models.streaming import WholeReply
+from hutch._types.messages import (
+    ChatMessageStreamDelta,
+    ChatMessageToolCallFunction,
+    ChatMessageToolCallStreamDelta,
+    TokenUsage,
+)
 
 ANTHROPIC_ADDRESS = "https://api.anthropic.com"
 

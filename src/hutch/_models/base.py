@@ -7,13 +7,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from hutch._messages import ChatMessage, MessageRole, text_of
 from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.history import Message, get_clean_message_list, tool_role_conversions
 from hutch._models.keys import without_secrets
 from hutch._models.retry import DEFAULT_RETRIES, Retrier
 from hutch._models.tool_calls import call_in_text, get_tool_json_schema, parse_arguments
-from hutch._plain import to_plain
+from hutch._types.messages import ChatMessage, MessageRole, text_of
+from hutch._values.plain import to_plain
 
 __all__ = [
     "REMOVE_PARAMETER",

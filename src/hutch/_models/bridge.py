@@ -10,8 +10,8 @@ from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hutch._cancel import current_token
-from hutch._threads import spawn
+from hutch._control.cancel import current_token
+from hutch._control.threads import spawn
 
 if TYPE_CHECKING:
     import asyncio

@@ -9,17 +9,17 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hutch._cancel import current_token
-from hutch._errors import ContextOverflowError
-from hutch._messages import ChatMessage, ChatMessageStreamDelta, TokenUsage
+from hutch._control.cancel import current_token
+from hutch._control.threads import resolve
 from hutch._models import failures
 from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.foreign import as_delta, as_message
 from hutch._models.history import has_images, without_images
 from hutch._models.prices import Listing, find_listing
 from hutch._models.usage import EstimatedUsage, UsageEstimator, reply_tokens
-from hutch._text import safe_str
-from hutch._threads import resolve
+from hutch._types.errors import ContextOverflowError
+from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage
+from hutch._values.text import safe_str
 
 OnDelta = Callable[[ChatMessageStreamDelta], bool | None]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._messages import (
+from hutch._types.messages import (
     ChatMessage,
     ChatMessageStreamDelta,
     ChatMessageToolCall,
@@ -16,7 +16,7 @@ from hutch._messages import (
     MessageRole,
     TokenUsage,
 )
-from hutch._plain import to_plain
+from hutch._values.plain import to_plain
 
 
 def agglomerate_stream_deltas(

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._errors import ContextOverflowError, ModelError
 from hutch._models import failures
 from hutch._models.foreign import member
 from hutch._models.keys import redact
 from hutch._models.retry import retry_after
-from hutch._text import printable, safe_str
+from hutch._types.errors import ContextOverflowError, ModelError
+from hutch._values.text import printable, safe_str
 
 _DETAIL_LENGTH = 400
 _FEW_RETRIES = 2

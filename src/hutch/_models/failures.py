@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from hutch._errors import ModelError
-from hutch._text import error_text, safe_str
+from hutch._types.errors import ModelError
+from hutch._values.text import error_text, safe_str
 
 IMAGE_REFUSAL_STATUSES = (400, 404, 415, 422, 500)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hutch._errors import ModelError
-from hutch._messages import (
+from hutch._models.tool_calls import new_call_id, parse_arguments
+from hutch._types.errors import ModelError
+from hutch._types.messages import (
     ChatMessage,
     ChatMessageStreamDelta,
     ChatMessageToolCall,
@@ -15,7 +16,6 @@ from hutch._messages import (
     MessageRole,
     TokenUsage,
 )
-from hutch._models.tool_calls import new_call_id, parse_arguments
 
 _FINISH_REASONS = {
     "length": "length",

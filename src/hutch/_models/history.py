@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hutch._messages import ChatMessage, MessageRole
 from hutch._models.images import image_url, split_data_url
+from hutch._types.messages import ChatMessage, MessageRole
 
 Message = ChatMessage | Mapping[str, Any]
 Part = dict[str, Any]

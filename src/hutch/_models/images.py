@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from hutch._extras import require
+from hutch._values.extras import require
 
 _SIGNATURES = {
     b"\x89PNG": "image/png",

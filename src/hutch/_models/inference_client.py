@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from hutch._extras import require
 from hutch._models.keys import checked_address, is_under
 from hutch._models.openai import OpenAICompatibleModel
 from hutch._models.remote import either, refuse_beside_client
 from hutch._models.transport import Events, sdk_events
+from hutch._values.extras import require
 
 DEFAULT_MODEL_ID = "Qwen/Qwen3-Next-80B-A3B-Thinking"
 

@@ -6,13 +6,13 @@ import os
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from hutch._extras import require
 from hutch._models.bridge import from_async
 from hutch._models.chat_completions import ChatCompletionsModel
 from hutch._models.explain import Fault, Kind
 from hutch._models.foreign import member
 from hutch._models.keys import checked_address, secrets_in
 from hutch._models.transport import Events, sdk_events
+from hutch._values.extras import require
 
 _TEXT_ONLY_PROVIDERS = ("ollama", "groq", "cerebras")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._messages import TokenUsage
+from hutch._types.messages import TokenUsage
 
 
 @dataclass(frozen=True)

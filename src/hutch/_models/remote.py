@@ -7,8 +7,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from hutch._errors import ModelError
-from hutch._messages import ChatMessageStreamDelta
 from hutch._models.base import ApiModel
 from hutch._models.deltas import until_stop
 from hutch._models.explain import Explainer, Fault, as_fault
@@ -16,6 +14,8 @@ from hutch._models.history import Message
 from hutch._models.keys import clean_key, public_address, secrets_in
 from hutch._models.streaming import StreamingModel
 from hutch._models.transport import Events, Post, join_url, sdk_events
+from hutch._types.errors import ModelError
+from hutch._types.messages import ChatMessageStreamDelta
 
 Deltas = Generator[ChatMessageStreamDelta, None, None]
 

@@ -11,9 +11,9 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from typing import TypeVar
 
-from hutch._cancel import current_token
-from hutch._errors import ModelError
+from hutch._control.cancel import current_token
 from hutch._models.failures import StreamCutOffError, TransientError, UnreachableError
+from hutch._types.errors import ModelError
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._messages import ChatMessage, ChatMessageStreamDelta
 from hutch._models.base import Model
 from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.history import Message
+from hutch._types.messages import ChatMessage, ChatMessageStreamDelta
 
 
 @dataclass

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from hutch._messages import ChatMessageToolCall, ChatMessageToolCallFunction
+from hutch._types.messages import ChatMessageToolCall, ChatMessageToolCallFunction
 
 _JSON_TYPES = frozenset({"string", "number", "integer", "boolean", "array", "object", "null"})
 _OBJECT_START = re.compile(r'\{\s*"')

@@ -8,16 +8,15 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from hutch._cancel import Cancelled, current_token
-from hutch._errors import ContextOverflowError, ModelError
-from hutch._extras import require
-from hutch._messages import ChatMessageStreamDelta, TokenUsage
+from hutch._control.cancel import Cancelled, current_token, holding
+from hutch._control.threads import spawn
 from hutch._models.deltas import until_stop
 from hutch._models.history import Message, is_image, url_of
 from hutch._models.images import open_data_url
 from hutch._models.streaming import StreamingModel
-from hutch._threads import spawn
-from hutch._turns import holding
+from hutch._types.errors import ContextOverflowError, ModelError
+from hutch._types.messages import ChatMessageStreamDelta, TokenUsage
+from hutch._values.extras import require
 
 DEFAULT_MODEL_ID = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

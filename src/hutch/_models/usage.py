@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from hutch._messages import ChatMessage, TokenUsage
 from hutch._models.history import Message, is_image, parts_of
-from hutch._text import safe_str
+from hutch._types.messages import ChatMessage, TokenUsage
+from hutch._values.text import safe_str
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 4

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pprint import saferepr
 from typing import Any
 
-from hutch._errors import AgentParsingError
 from hutch._parsing.literals import decode
 from hutch._parsing.parts import Json, Part, XmlCall, split_at_invention, thought_before, why_no_action
 from hutch._parsing.scanner import scan
 from hutch._parsing.shapes import Call, CallShapes, thought_in
+from hutch._types.errors import AgentParsingError
 
 _LOOK_BACK = 200
 _FENCE = r"\s*+(?:```\w*+\s*+)?\Z"

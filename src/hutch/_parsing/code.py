@@ -8,7 +8,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._errors import AgentParsingError
 from hutch._parsing.markup import OBSERVATION, OBSERVATION_HINT, OUTPUT_LANGUAGES
 from hutch._parsing.parts import (
     Block,
@@ -24,6 +23,7 @@ from hutch._parsing.parts import (
 from hutch._parsing.scanner import scan
 from hutch._parsing.shapes import CallShapes, thought_in
 from hutch._parsing.source import does_something, is_python, parse, starts_like_code, tidy
+from hutch._types.errors import AgentParsingError
 
 Tags = tuple[str, str] | None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hutch._prompts.previews import preview
-from hutch._text import cut_middle
+from hutch._values.text import cut_middle
 
 _MAX_LINES = 200
 _OPENING_CHARS = 300

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
-from hutch._plain import is_instance_of
-from hutch._text import cut_middle, safe_repr
+from hutch._values.plain import is_instance_of
+from hutch._values.text import cut_middle, safe_repr
 
 _PREVIEW_CHARS = 1_000
 _HEAD_BYTES = 4_096

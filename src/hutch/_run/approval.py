@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from hutch._cancel import CancelToken, Stop, current_token
-from hutch._messages import ToolCall
+from hutch._control.cancel import CancelToken, Stop, current_token
+from hutch._types.messages import ToolCall
 
 _QUIET_SECONDS = 0.1
 

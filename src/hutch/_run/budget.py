@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import NoReturn
 
-from hutch._cancel import CancelToken, Stop
-from hutch._messages import TokenUsage
+from hutch._control.cancel import CancelToken, Stop
+from hutch._types.messages import TokenUsage
 
 
 @dataclass(frozen=True, kw_only=True)

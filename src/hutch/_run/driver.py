@@ -7,9 +7,9 @@ import threading
 from collections.abc import Generator
 from typing import Any, TypeVar
 
-from hutch._cancel import CancelToken
-from hutch._errors import AgentError
-from hutch._threads import note_blocked_loop
+from hutch._control.cancel import CancelToken
+from hutch._control.threads import note_blocked_loop
+from hutch._types.errors import AgentError
 
 T = TypeVar("T")
 

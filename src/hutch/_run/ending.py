@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hutch._cancel import Failed, Stop
-from hutch._errors import AgentError, AgentMaxStepsError, ApprovalRequired, BudgetExceeded
+from hutch._control.cancel import Failed, Stop
 from hutch._loop.answers import AnswerRejected
-from hutch._memory.result import RunResult
-from hutch._memory.steps import ActionStep
-from hutch._messages import ToolCall
 from hutch._run.approval import Paused
 from hutch._run.budget import OverBudget
-from hutch._text import error_text
+from hutch._types.errors import AgentError, AgentMaxStepsError, ApprovalRequired, BudgetExceeded
+from hutch._types.messages import ToolCall
+from hutch._types.result import RunResult
+from hutch._types.steps import ActionStep
+from hutch._values.text import error_text
 
 if TYPE_CHECKING:
     from hutch._run.run import Run

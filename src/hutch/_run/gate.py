@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from hutch import events
 from hutch._builtin_tools.final_answer import FinalAnswerTool
-from hutch._cancel import Failed, current_token
+from hutch._control.cancel import Failed, current_token
+from hutch._control.threads import resolve
 from hutch._executors.stored import holds_unrestorable
-from hutch._messages import ToolCall
 from hutch._prompts import notices
 from hutch._prompts.previews import preview
 from hutch._run.invoking import invoke
 from hutch._run.log import LoggedCall
 from hutch._run.replay import Replay, ReplayError
 from hutch._run.team import ManagedAgent, delegating
-from hutch._text import cut_middle, error_text
-from hutch._threads import resolve
 from hutch._tools.spec import ToolSpec
+from hutch._types.messages import ToolCall
+from hutch._values.text import cut_middle, error_text
 from hutch._worker.values.exceptions import describe_error, rebuild_error
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from contextlib import aclosing
 from itertools import islice
 from typing import Any
 
-from hutch._cancel import nested_token
-from hutch._threads import resolve, spawn, wait
+from hutch._control.cancel import nested_token
+from hutch._control.threads import resolve, spawn, wait
 from hutch._tools.spec import ToolSpec
 
 _LAZY = (Generator, map, filter, zip, enumerate)

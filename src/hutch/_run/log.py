@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from hutch import events
-from hutch._memory.steps import ActionStep, PlanningStep
-from hutch._messages import ChatMessage, ToolCall
 from hutch._run.budget import Spent
+from hutch._types.messages import ChatMessage, ToolCall
+from hutch._types.steps import ActionStep, PlanningStep
 
 
 @dataclass

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hutch import events
-from hutch._errors import StoreError
 from hutch._executors.declared import classes_within, reference
-from hutch._memory.steps import ActionStep, PlanningStep, SystemPromptStep, TaskStep
 from hutch._prompts import notices
 from hutch._prompts.previews import with_previews
 from hutch._run.ending import Ending
 from hutch._run.log import LoggedCall, LogReader, RunLog
 from hutch._run.recovery import Recovery, restorable
+from hutch._types.errors import StoreError
+from hutch._types.steps import ActionStep, PlanningStep, SystemPromptStep, TaskStep
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent

@@ -15,13 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hutch._cancel import Failed
-from hutch._errors import InterpreterError, SandboxError, StoreError
+from hutch._control.cancel import Failed
+from hutch._control.threads import spawn, wait
 from hutch._executors.stored import holds_unrestorable
 from hutch._loop.doubt import assigned_names, with_dependants
 from hutch._prompts import notices
 from hutch._run.log import StepLog
-from hutch._threads import spawn, wait
+from hutch._types.errors import InterpreterError, SandboxError, StoreError
 
 if TYPE_CHECKING:
     from hutch._loop.code_actions import CodeActions

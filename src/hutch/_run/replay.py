@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from hutch._cancel import current_token
+from hutch._control.cancel import current_token
 from hutch._executors.stored import to_stored
 from hutch._prompts.notices import call_text
 from hutch._run.log import LoggedCall, StepLog

@@ -9,7 +9,8 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from hutch import events
-from hutch._cancel import (
+from hutch._console.logger import LogLevel
+from hutch._control.cancel import (
     Cancelled,
     CancelToken,
     Ended,
@@ -19,15 +20,11 @@ from hutch._cancel import (
     nested_token,
     using_token,
 )
-from hutch._console.logger import LogLevel
-from hutch._errors import BudgetExceeded
+from hutch._control.threads import note_blocked_loop
 from hutch._loop.actions import Actions, Progress, drain
 from hutch._loop.loop import react, take_step_by_hand
-from hutch._memory.result import RunResult, StepsToConvert
-from hutch._memory.steps import ActionStep, PlanningStep
-from hutch._messages import Timing, ToolCall
+from hutch._memory.memory import full_steps
 from hutch._models.caller import ModelCaller
-from hutch._observers import Listener
 from hutch._run import opening
 from hutch._run.budget import Ledger
 from hutch._run.driver import Driver
@@ -42,7 +39,11 @@ from hutch._run.team import delegation_to
 from hutch._run.toolbox import Toolbox
 from hutch._run.tree import Tree, Watch
 from hutch._run_scope import current_run
-from hutch._threads import note_blocked_loop
+from hutch._tracing.observers import Listener
+from hutch._types.errors import BudgetExceeded
+from hutch._types.messages import Timing, ToolCall
+from hutch._types.result import RunResult, StepsToConvert
+from hutch._types.steps import ActionStep, PlanningStep
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent
@@ -214,7 +215,7 @@ class Run:
             files = self.actions.written_files() if is_restored else recorded_files(self)
         spent = self.ledger.spent
         shared: dict[str, Any] = {"cost": spent.cost, "files": files, "calls": ending.calls}
-        steps: Any = StepsToConvert(self.session.memory.steps)
+        steps: Any = StepsToConvert(list(self.session.memory.steps), full_steps)
         timing = Timing(began, time.time())
         self.ending = ending
         self.result = RunResult(

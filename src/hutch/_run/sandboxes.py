@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from hutch._errors import InterpreterError, SandboxError
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks, _Seed
-from hutch._text import error_text
+from hutch._types.errors import InterpreterError, SandboxError
+from hutch._values.text import error_text
 
 
 class Supply:

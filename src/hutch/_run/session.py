@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hutch._cancel import current_token
+from hutch._control.cancel import current_token
 from hutch._executors.base import Sandbox
 from hutch._memory.history import History
 from hutch._memory.memory import AgentMemory

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hutch._messages import ToolCall
 from hutch._tools.render import describe_type
 from hutch._tools.tool import Tool
+from hutch._types.messages import ToolCall
 
 if TYPE_CHECKING:
     from hutch._run.run import Run

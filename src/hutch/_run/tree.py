@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hutch import events
-from hutch._cancel import CancelToken, Failed
-from hutch._errors import StoreError
-from hutch._observers import Listener, observers
+from hutch._control.cancel import CancelToken, Failed
 from hutch._run.approval import WaitingRoom
+from hutch._tracing.observers import Listener, observers
+from hutch._types.errors import StoreError
 
 if TYPE_CHECKING:
     from hutch._run.log import RunLog

@@ -15,7 +15,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from hutch._errors import StoreError
 from hutch._export.export import MEDIA_TYPES, export_run
 from hutch._export.pictures import as_png
 from hutch._run.opening import new_run_id
@@ -26,6 +25,7 @@ from hutch._server.limits import MOST_FILES, SMALL_BODY
 from hutch._server.orders import Order, decoded_files, read_upload
 from hutch._server.problems import Problem, invalid, json_response, not_found
 from hutch._server.runner import Runner
+from hutch._types.errors import StoreError
 
 _LAST_SEQ = 10**15
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from hutch._extras import require
 from hutch._server.limits import Limits
+from hutch._values.extras import require
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent

@@ -14,9 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from hutch._errors import StoreError
 from hutch._export.pictures import as_png
-from hutch._memory.result import RunResult
 from hutch._server import following
 from hutch._server.bodies import read_body
 from hutch._server.chat_request import ChatRequest
@@ -25,6 +23,8 @@ from hutch._server.previews import answer_text
 from hutch._server.problems import Problem, json_response, not_found
 from hutch._server.runner import Runner
 from hutch._server.wire import Json
+from hutch._types.errors import StoreError
+from hutch._types.result import RunResult
 
 
 class Completions:

@@ -10,8 +10,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from hutch._agent.base import MultiStepAgent
-from hutch._errors import AgentExecutionError, RunBusyError
-from hutch._memory.steps import ActionStep
 from hutch._prompts import notices
 from hutch._run import opening
 from hutch._run.gate import _outcome_text
@@ -21,6 +19,8 @@ from hutch._server import steering
 from hutch._server.orders import Order, as_picture, conversation_uploads
 from hutch._server.problems import invalid
 from hutch._store.store import RunStore
+from hutch._types.errors import AgentExecutionError, RunBusyError
+from hutch._types.steps import ActionStep
 
 _HANDOVER_SECONDS = 2
 

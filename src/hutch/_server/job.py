@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from hutch import events
-from hutch._memory.result import RunResult
+from hutch._control.threads import spawn
 from hutch._run.run import Run
 from hutch._run.tree import Watch
-from hutch._threads import spawn
+from hutch._types.result import RunResult
 
 T = TypeVar("T")
 

@@ -6,9 +6,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from hutch._plain import is_instance_of, to_plain
 from hutch._server.tables import table_preview
-from hutch._text import cut_middle, safe_str
+from hutch._values.plain import is_instance_of, to_plain
+from hutch._values.text import cut_middle, safe_str
 
 LONGEST_TEXT = 20_000
 _MOST_ITEMS, _DEEPEST = 500, 8

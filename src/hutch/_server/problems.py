@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from hutch._errors import RunBusyError, StoreError
+from hutch._types.errors import RunBusyError, StoreError
 
 if TYPE_CHECKING:
     from starlette.responses import Response

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from hutch._agent.base import MultiStepAgent
-from hutch._errors import RunBusyError, StoreError
+from hutch._control.threads import caller_loop
 from hutch._server import steering
 from hutch._server.conversation import Conversation
 from hutch._server.job import Job, in_thread, wait_for
@@ -20,7 +20,7 @@ from hutch._server.orders import Order
 from hutch._server.problems import Problem, not_found
 from hutch._server.shelf import Shelf
 from hutch._store.store import RunInfo, RunStore
-from hutch._threads import caller_loop
+from hutch._types.errors import RunBusyError, StoreError
 
 logger = logging.getLogger("hutch.server")
 

@@ -6,8 +6,8 @@ import asyncio
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from hutch._control.threads import spawn
 from hutch._server.conversation import Conversation
-from hutch._threads import spawn
 
 _MOST_KEPT = 8
 _KEPT_SECONDS = 15 * 60

@@ -6,8 +6,8 @@ import datetime
 import math
 from typing import Any
 
-from hutch._plain import is_instance_of
-from hutch._text import safe_str
+from hutch._values.plain import is_instance_of
+from hutch._values.text import safe_str
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 100, 40, 200
 _FEWEST_DECIMALS, _MOST_DECIMALS, _DIGITS = 2, 6, 3

@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 from hutch import events
 from hutch._console.words import call_text
-from hutch._memory.steps import ActionStep
-from hutch._messages import TokenUsage, ToolCall, text_of
-from hutch._plain import to_plain
 from hutch._server.orders import saved_order
 from hutch._server.previews import abridged, is_picture, preview
 from hutch._store.store import RunInfo, RunStore
-from hutch._text import printable, safe_str
+from hutch._types.messages import TokenUsage, ToolCall, text_of
+from hutch._types.steps import ActionStep
+from hutch._values.plain import to_plain
+from hutch._values.text import printable, safe_str
 
 Json = dict[str, Any]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Collection, Mapping
 
-from hutch._errors import StoreError
 from hutch._store.backend import Backend, Query, batches, insert, marks
+from hutch._types.errors import StoreError
 
 LARGEST_VALUE = 512 << 20
 

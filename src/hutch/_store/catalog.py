@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._memory.steps import ActionStep
-from hutch._messages import TokenUsage
 from hutch._store.backend import Backend
+from hutch._types.messages import TokenUsage
+from hutch._types.steps import ActionStep
 from hutch.events import Event, ModelReplied, RunFinished, RunStarted, StepFinished
 
 LONGEST_TASK = 10_000

@@ -12,13 +12,12 @@ from collections.abc import Callable, Iterable, Mapping
 from json.encoder import encode_basestring as _quoted
 from typing import Any
 
-from hutch import _errors, _messages
-from hutch._errors import AgentError
 from hutch._executors.stored import NEVER_STORED, from_stored, to_stored
-from hutch._memory import steps
-from hutch._memory.steps import MemoryStep
-from hutch._messages import ChatMessage, MessageRole
 from hutch._store import blobs
+from hutch._types import errors, messages, steps
+from hutch._types.errors import AgentError
+from hutch._types.messages import ChatMessage, MessageRole
+from hutch._types.steps import MemoryStep
 
 _LONGEST_TEXT = 1024
 _LONGEST_CONTAINER = 4096
@@ -50,14 +49,14 @@ _RECORDS: dict[str, type] = {
         steps.PlanningStep,
         steps.SystemPromptStep,
         steps.TaskStep,
-        _messages.ChatMessage,
-        _messages.ChatMessageStreamDelta,
-        _messages.ChatMessageToolCall,
-        _messages.ChatMessageToolCallFunction,
-        _messages.ChatMessageToolCallStreamDelta,
-        _messages.Timing,
-        _messages.TokenUsage,
-        _messages.ToolCall,
+        messages.ChatMessage,
+        messages.ChatMessageStreamDelta,
+        messages.ChatMessageToolCall,
+        messages.ChatMessageToolCallFunction,
+        messages.ChatMessageToolCallStreamDelta,
+        messages.Timing,
+        messages.TokenUsage,
+        messages.ToolCall,
     )
 }
 _FIELDS = {
@@ -65,7 +64,7 @@ _FIELDS = {
     for name, cls in _RECORDS.items()
 }
 _ERRORS = {
-    name: cls for name, cls in vars(_errors).items() if isinstance(cls, type) and issubclass(cls, AgentError)
+    name: cls for name, cls in vars(errors).items() if isinstance(cls, type) and issubclass(cls, AgentError)
 }
 
 

@@ -10,10 +10,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Self
 
-from hutch._errors import RunBusyError, StoreError
 from hutch._store import blobs
 from hutch._store.backend import Backend, Query, batches, insert, marks
 from hutch._store.entries import Entry
+from hutch._types.errors import RunBusyError, StoreError
 
 logger = logging.getLogger("hutch")
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from hutch._errors import StoreError
-from hutch._extras import require
 from hutch._store import schema
 from hutch._store.backend import Backend, Query, number_for
+from hutch._types.errors import StoreError
+from hutch._values.extras import require
 
 T = TypeVar("T")
 

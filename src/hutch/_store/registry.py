@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hutch._errors import StoreError
 from hutch._store.backend import Backend
+from hutch._types.errors import StoreError
 
 if TYPE_CHECKING:
     from hutch._store.store import RunStore

@@ -1,7 +1,7 @@
 """The tables. To change them, add a migration and a fixture: never edit one that was released."""
 
-from hutch._errors import StoreError
 from hutch._store.backend import Query
+from hutch._types.errors import StoreError
 
 MIGRATIONS: list[list[str]] = [
     [

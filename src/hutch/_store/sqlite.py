@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hutch._errors import StoreError
 from hutch._store import sqlite_file
 from hutch._store.backend import Backend, Query
 from hutch._store.lockfile import LockFile
 from hutch._store.sqlite_file import Connection
+from hutch._types.errors import StoreError
 
 T = TypeVar("T")
 

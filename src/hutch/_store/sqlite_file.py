@@ -9,9 +9,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hutch._errors import StoreError
 from hutch._store import schema
 from hutch._store.lockfile import LockFile
+from hutch._types.errors import StoreError
 
 T = TypeVar("T")
 

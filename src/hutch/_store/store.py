@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from hutch._errors import StoreError, UnknownRunError
 from hutch._store import blobs, catalog, entries, registry
 from hutch._store.backend import Backend, Query
 from hutch._store.catalog import RunInfo
@@ -18,6 +17,7 @@ from hutch._store.codec import Decoder, Encoder
 from hutch._store.files import StoredFile
 from hutch._store.journal import Claim, Journal
 from hutch._store.registry import default_store_path
+from hutch._types.errors import StoreError, UnknownRunError
 from hutch._worker.values import DamagedFrame
 from hutch.events import Event, RunFinished
 

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any, Literal, NotRequired, TypeVar, Union, get_args, get_origin
 
-from hutch._media import AgentType
 from hutch._tools import hints
 from hutch._tools.schema import SCALARS, Schema
+from hutch._values.media import AgentType
 
 _KINDS: dict[Any, str] = {
     **{cls: kind for kind, cls in SCALARS.items()},

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Any, ClassVar, Literal, TypeGuard, Union, get_args, get_origin
 
-from hutch._plain import is_instance_of
+from hutch._values.plain import is_instance_of
 
 REQUIRED: Any = inspect.Parameter.empty
 """The default of a field that has none."""

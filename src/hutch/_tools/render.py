@@ -12,11 +12,11 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ForwardRef, Literal, get_args, get_origin
 
-from hutch._text import safe_repr
 from hutch._tools import hints
 from hutch._tools.hints import Field
 from hutch._tools.interface import Interface, Kind
 from hutch._tools.names import is_key, is_valid_name
+from hutch._values.text import safe_repr
 
 if TYPE_CHECKING:
     from hutch._tools.spec import ToolSpec

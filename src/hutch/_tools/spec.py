@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from hutch._threads import resolve
+from hutch._control.threads import resolve
 from hutch._tools.binding import Binder, ToolArgumentError
 from hutch._tools.checks import accepted_by, approval_rule
 from hutch._tools.decorator import FunctionTool

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hutch._threads import caller_loop, resolve
+from hutch._control.threads import caller_loop, resolve
 from hutch._tools.checks import check_declaration
 from hutch._tools.interface import Interface, read_declaration
 from hutch._tools.origin import Origin
@@ -109,7 +109,7 @@ class Tool(metaclass=_CheckedOnCreation):
             args, kwargs = (), packed
         if not sanitize_inputs_outputs:
             return self.forward(*args, **kwargs)
-        from hutch._media import as_agent_type, as_raw
+        from hutch._values.media import as_agent_type, as_raw
 
         result = self.forward(*map(as_raw, args), **{name: as_raw(value) for name, value in kwargs.items()})
         return as_agent_type(result, self.output_type)

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hutch import events
-from hutch._messages import ChatMessage, TokenUsage, ToolCall, text_of
-from hutch._plain import is_instance_of, to_plain
-from hutch._text import cut_middle
+from hutch._types.messages import ChatMessage, TokenUsage, ToolCall, text_of
+from hutch._values.plain import is_instance_of, to_plain
+from hutch._values.text import cut_middle
 
 Attributes = dict[str, Any]
 

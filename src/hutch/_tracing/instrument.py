@@ -6,8 +6,8 @@ import os
 import threading
 from typing import Any
 
-from hutch._extras import require
-from hutch._observers import Listener, observers
+from hutch._tracing.observers import Listener, observers
+from hutch._values.extras import require
 
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CAPTURING = ("", "true", "1", "span_only", "span_and_event")

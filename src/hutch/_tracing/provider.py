@@ -10,7 +10,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from hutch._extras import MissingExtraError, require
+from hutch._values.extras import MissingExtraError, require
 
 _EXIT_SECONDS = 3
 _OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}

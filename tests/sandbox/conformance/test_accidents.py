@@ -7,7 +7,7 @@ import pytest
 from support.needs import need_module
 
 from hutch import ExecutionTimeoutError, InterpreterError
-from hutch._cancel import Cancelled, CancelToken, using_token
+from hutch._control.cancel import Cancelled, CancelToken, using_token
 
 SETUP = """
 import ctypes, os, random, re, signal, tempfile, threading, time

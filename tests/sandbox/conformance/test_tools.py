@@ -8,7 +8,7 @@ import time
 import pytest
 
 from hutch import ExecutionTimeoutError, InterpreterError
-from hutch._cancel import Stop
+from hutch._control.cancel import Stop
 
 
 def test_tools_keep_their_connections_and_context(make):

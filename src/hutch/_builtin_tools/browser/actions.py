@@ -14,7 +14,7 @@ from hutch._builtin_tools.browser.session import Session
 from hutch._builtin_tools.checks import check_choice, check_count, check_positive, check_text
 from hutch._builtin_tools.web.urls import web_url
 from hutch._builtin_tools.web.visit import page_of
-from hutch._text import cut_middle
+from hutch._values.text import cut_middle
 
 _PAGE_LENGTH = 20_000
 _MAX_POPUPS = 5

@@ -16,18 +16,18 @@ from hutch._builtin_tools.browser.snapshot import drop_views, show_view
 from hutch._builtin_tools.browser.tools import TOOLS
 from hutch._builtin_tools.checks import check_count, check_positive
 from hutch._builtin_tools.web.addresses import AddressRule, AllowPrivate
-from hutch._cancel import current_token
-from hutch._extras import require
+from hutch._control.cancel import current_token
+from hutch._control.threads import schedule, shared_loop, wait
 from hutch._run_scope import current_memory
-from hutch._threads import schedule, shared_loop, wait
 from hutch._tools.tool import Tool
+from hutch._values.extras import require
 
 if TYPE_CHECKING:
     import asyncio
 
     from hutch._builtin_tools.browser.driver import Driver
     from hutch._memory.memory import AgentMemory
-    from hutch._memory.steps import ActionStep
+    from hutch._types.steps import ActionStep
 
 _CLOSE_SECONDS = 30
 

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from hutch._threads import spawn
+from hutch._control.threads import spawn
 
 Address = IPv4Address | IPv6Address
 AllowPrivate = bool | Iterable[str]

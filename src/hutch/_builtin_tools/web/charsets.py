@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 
-from hutch._extras import require
+from hutch._values.extras import require
 
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}?encoding\s*=\s*["']([\w:.-]+)""")
 _META_CHARSET = re.compile(rb"""<meta\b[^<>]{0,300}?charset\s*=\s*["']?\s*([\w:.-]+)""", re.IGNORECASE)

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 
 from hutch._builtin_tools.web.charsets import decode
 from hutch._builtin_tools.web.fetch import Reply
-from hutch._extras import require
+from hutch._values.extras import require
 
 Checkpoint = Callable[[], None]
 """Called often during a conversion. It raises when the conversion should stop."""

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._builtin_tools.web.urls import proxy_for, web_url
-from hutch._cancel import current_token
-from hutch._threads import schedule, shared_loop, wait
+from hutch._control.cancel import current_token
+from hutch._control.threads import schedule, shared_loop, wait
 
 if TYPE_CHECKING:
     from httpx2 import URL, Request, Response

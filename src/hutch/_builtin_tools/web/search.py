@@ -16,9 +16,9 @@ from hutch._builtin_tools.web.service import (
     listing,
     plain,
 )
-from hutch._extras import require
-from hutch._threads import spawn, wait
+from hutch._control.threads import spawn, wait
 from hutch._tools.tool import Tool
+from hutch._values.extras import require
 
 DESCRIPTION = "Searches the web. Returns the top results as Markdown, each with its title, link and summary."
 QUERY = {"type": "string", "description": "What to search for."}

@@ -18,8 +18,7 @@ from hutch._builtin_tools.checks import check_positive
 from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._builtin_tools.web.fetch import Fetcher, FetchError
 from hutch._builtin_tools.web.urls import web_url
-from hutch._cancel import current_token
-from hutch._turns import holding
+from hutch._control.cancel import current_token, holding
 
 NO_RESULTS = "No results found. Try a shorter or more general query."
 

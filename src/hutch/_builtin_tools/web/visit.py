@@ -10,8 +10,8 @@ from hutch._builtin_tools.web import documents
 from hutch._builtin_tools.web.addresses import AddressRule, AllowPrivate
 from hutch._builtin_tools.web.fetch import Fetcher, FetchError, Reply
 from hutch._builtin_tools.web.urls import web_url
-from hutch._cancel import CancelToken
-from hutch._threads import spawn, wait
+from hutch._control.cancel import CancelToken
+from hutch._control.threads import spawn, wait
 from hutch._tools.tool import Tool
 
 _KEPT_DOCUMENTS = 8

@@ -13,11 +13,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hutch._cancel import current_token
-from hutch._errors import SandboxError
+from hutch._control.cancel import current_token
 from hutch._executors.remote import bundle
 from hutch._executors.remote.transit import Transit
 from hutch._executors.remote.transport import Transport
+from hutch._types.errors import SandboxError
 from hutch._worker.line import Message
 from hutch._worker.remote import packets
 from hutch._worker.remote.packets import Packet, Setup, pack

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from hutch._errors import SandboxError
 from hutch._executors.remote import packages as installing
 from hutch._executors.remote.bundle import PYTHON_OPTIONS
 from hutch._executors.remote.sandbox import RemoteOptions, RemoteSandbox
 from hutch._executors.remote.transport import Transport
-from hutch._extras import require
+from hutch._types.errors import SandboxError
+from hutch._values.extras import require
 
 _INSTALL_SECONDS = 1800
 _RELEASE_SECONDS = 10

@@ -15,9 +15,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hutch._errors import SandboxError
 from hutch._executors.remote.packages import PIP_ENV, PIP_INSTALL
 from hutch._executors.remote.transport import ProcessTransport
+from hutch._types.errors import SandboxError
 
 _QUICK_SECONDS = 30
 _BUILD_SECONDS = 3600

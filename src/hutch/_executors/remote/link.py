@@ -9,10 +9,10 @@ import weakref
 from concurrent.futures import Future
 from typing import Any, cast
 
-from hutch import _threads
-from hutch._errors import SandboxError
+from hutch._control import threads
 from hutch._executors.link import CHANNEL_BROKE, Arrival, Link
 from hutch._executors.remote.connection import Connection, Declined
+from hutch._types.errors import SandboxError
 from hutch._worker import frames
 from hutch._worker.line import Message
 from hutch._worker.remote import packets
@@ -113,7 +113,7 @@ class RemoteLink(Link):
                 "The variables could not be saved: that took too long or too much memory, or crashed."
             )
 
-        return _threads.spawn(collect)
+        return threads.spawn(collect)
 
     def close(self) -> None:
         self._finalizer()

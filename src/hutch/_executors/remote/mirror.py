@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-from hutch._errors import SandboxError
 from hutch._executors.remote.connection import Answer, Connection, Declined
 from hutch._executors.remote.shared_folder import SharedFolder
+from hutch._types.errors import SandboxError
 from hutch._worker.folders import remove_tree
 from hutch._worker.workfiles import open_within
 

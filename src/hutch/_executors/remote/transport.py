@@ -12,8 +12,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import IO
 
-from hutch._errors import SandboxError
 from hutch._executors.remote.bundle import PYTHON_OPTIONS
+from hutch._types.errors import SandboxError
 
 _READ_SIZE = 1 << 18
 _KEPT_CHARACTERS = 2000

@@ -12,10 +12,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hutch._errors import ModelError
 from hutch._models.foreign import member
 from hutch._models.local import weights
 from hutch._models.local.prompt import fit_to_template
+from hutch._types.errors import ModelError
 
 _PR_SET_PDEATHSIG = 1
 # After an early stop, the model is often about to end by itself, and only then is its reply cached.

@@ -17,12 +17,11 @@ from collections.abc import Generator
 from concurrent.futures import Future
 from typing import Any
 
-from hutch._cancel import current_token
-from hutch._errors import ContextOverflowError, ModelError
+from hutch._control.cancel import current_token, holding
 from hutch._models.failures import says_overflow
 from hutch._models.local.progress import Progress
-from hutch._text import printable
-from hutch._turns import holding
+from hutch._types.errors import ContextOverflowError, ModelError
+from hutch._values.text import printable
 
 _POLL_SECONDS = 0.1
 _HALT_SECONDS = 0.5

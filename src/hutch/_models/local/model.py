@@ -9,13 +9,13 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Any
 
-from hutch._extras import MissingExtraError, require
-from hutch._messages import ChatMessageStreamDelta, TokenUsage
 from hutch._models.deltas import until_stop
 from hutch._models.foreign import call_pieces, finish_reason
 from hutch._models.history import Message
 from hutch._models.local.engine import Engine
 from hutch._models.streaming import StreamingModel
+from hutch._types.messages import ChatMessageStreamDelta, TokenUsage
+from hutch._values.extras import MissingExtraError, require
 
 DEFAULT_MODEL_ID = "HuggingFaceTB/SmolLM3-3B"
 

@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 
-from hutch._text import printable
+from hutch._values.text import printable
 
 _LOG_EVERY_SECONDS = 15
 _REDRAW_SECONDS = 0.1

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hutch._errors import ModelError
 from hutch._models.local.blocks import Q4K, Q8_0, Array, Format
+from hutch._types.errors import ModelError
 
 _LAYER = re.compile(r"(.*\.(?:q|k|v|o|qkv|gate|up|gate_up|down)_proj|.*\.embed_tokens|lm_head)\.weight")
 _FLOATS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}

@@ -9,7 +9,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from hutch._errors import ModelError
+from hutch._types.errors import ModelError
 
 _WAYS_OUT = (
     'choose a smaller model or a hosted one (such as "openai:MODEL_ID"), '

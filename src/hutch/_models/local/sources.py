@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hutch._errors import ModelError
 from hutch._models.failures import status_of
 from hutch._models.local.resources import gigabytes
+from hutch._types.errors import ModelError
 
 Report = Callable[[str, str], None]
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hutch._errors import ModelError
 from hutch._models.local import resources, sources
 from hutch._models.local.prompt import read_template
 from hutch._models.local.sources import Report, Source
+from hutch._types.errors import ModelError
 
 _SMALL_MODEL_BYTES = 2e9  # Below a billion parameters, four bits lose too much and save little.
 _CACHED_PROMPTS = 8

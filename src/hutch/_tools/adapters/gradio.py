@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from hutch._extras import require
-from hutch._media import as_raw
-from hutch._threads import resolve
+from hutch._control.threads import resolve
 from hutch._tools.adapters.space import SpaceTool
 from hutch._tools.decorator import FunctionTool
 from hutch._tools.names import identifier, snake_case
 from hutch._tools.spec import ToolSpec
 from hutch._tools.tool import Tool
+from hutch._values.extras import require
+from hutch._values.media import as_raw
 
 
 def from_gradio(source: Any) -> Tool:

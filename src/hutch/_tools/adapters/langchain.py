@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hutch._threads import resolve
+from hutch._control.threads import resolve
 from hutch._tools.adapters.base import SchemaTool
 from hutch._tools.convert import Converter
 from hutch._tools.names import identifier

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from hutch import _media
-from hutch._extras import require
-from hutch._threads import spawn, wait
+from hutch._control.threads import spawn, wait
 from hutch._tools.adapters.base import SchemaTool
 from hutch._tools.schema import Schema, as_input
+from hutch._values import media
+from hutch._values.extras import require
 
 _KINDS = {"Image": "image", "Audio": "audio", "Textbox": "string", "Number": "number", "Checkbox": "boolean"}
 _FILE_HELP = "A file: an image, bytes, a URL or a path."
@@ -89,7 +89,7 @@ class SpaceTool(SchemaTool):
 
     def _file_for(self, value: Any, scratch: Path) -> str:
         suffix = ""
-        if (image := _media.as_image(value)) is not None:
+        if (image := media.as_image(value)) is not None:
             buffer = io.BytesIO()
             image.save(buffer, "PNG")
             value, suffix = buffer.getvalue(), ".png"
@@ -126,7 +126,7 @@ class SpaceTool(SchemaTool):
         ):
             kind = _media_kind(Path(value))
             if kind in ("image", "audio") and not value.endswith(".svg"):
-                return _media.as_agent_type(value, kind)
+                return media.as_agent_type(value, kind)
         return value
 
 

@@ -8,12 +8,12 @@ import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hutch._extras import require
-from hutch._threads import schedule, wait
+from hutch._control.threads import schedule, wait
 from hutch._tools.mcp.server import Server
 from hutch._tools.mcp.tool import MCPTool
 from hutch._tools.names import identifier
 from hutch._tools.tool import Tool
+from hutch._values.extras import require
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -14,8 +14,8 @@ import httpx2
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from hutch._text import printable
 from hutch._tools.mcp.server import Server
+from hutch._values.text import printable
 
 T = TypeVar("T")
 

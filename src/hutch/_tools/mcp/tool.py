@@ -9,10 +9,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from hutch import _media
-from hutch._plain import to_plain
 from hutch._tools.adapters.base import SchemaTool
 from hutch._tools.schema import AUTHORIZED_TYPES, Schema, self_contained
+from hutch._values import media
+from hutch._values.plain import to_plain
 
 Call = Callable[[str, dict[str, Any], float | None], Any]
 
@@ -60,7 +60,7 @@ def _with_encoded_images(value: Any) -> Any:
         return {key: _with_encoded_images(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_with_encoded_images(item) for item in value]
-    if (image := _media.as_image(value)) is None:
+    if (image := media.as_image(value)) is None:
         return value
     buffer = io.BytesIO()
     image.save(buffer, "PNG")
@@ -84,6 +84,6 @@ def _as_value(block: Any) -> Any:
         return block.model_dump(mode="json", exclude_none=True)  # A link to a resource.
     content, kind = base64.b64decode(encoded), (source.mime_type or "").partition("/")[0]
     try:
-        return _media.as_agent_type(content, kind)
+        return media.as_agent_type(content, kind)
     except OSError:  # Such as SVG, which Pillow does not read.
         return content

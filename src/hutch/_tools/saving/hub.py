@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hutch._extras import require
+from hutch._values.extras import require
 
 _DOWNLOAD_OPTIONS = ("revision", "subfolder", "cache_dir", "force_download", "local_files_only")
 _CARD = "---\nsdk: gradio\napp_file: app.py\ntags:\n- hutch\n- {kind}\n---\n"

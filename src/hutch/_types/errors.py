@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hutch._memory.result import RunResult
-    from hutch._messages import ToolCall
+    from hutch._types.messages import ToolCall
+    from hutch._types.result import RunResult
 
 
 class AgentError(Exception):

@@ -16,14 +16,14 @@ from typing import TYPE_CHECKING, Any
 
 from hutch import events
 from hutch._console.words import call_text, usage_text
+from hutch._control.threads import spawn
 from hutch._export.pictures import as_png
-from hutch._extras import require
-from hutch._media import AgentAudio
 from hutch._run.tree import Watch
 from hutch._server.orders import as_picture
 from hutch._server.previews import answer_text, is_table, preview
-from hutch._text import printable, safe_str
-from hutch._threads import spawn
+from hutch._values.extras import require
+from hutch._values.media import AgentAudio
+from hutch._values.text import printable, safe_str
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent

@@ -9,18 +9,18 @@ import wave
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from hutch._extras import require
-from hutch._plain import is_instance_of
+from hutch._values.extras import require
+from hutch._values.plain import is_instance_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from hutch._media_image import AgentImage as AgentImage
+    from hutch._values.image import AgentImage as AgentImage
 
 
 def __getattr__(name: str) -> Any:
     if name == "AgentImage":
-        from hutch._media_image import AgentImage
+        from hutch._values.image import AgentImage
 
         return AgentImage
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

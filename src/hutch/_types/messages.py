@@ -10,7 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from typing import Any
 
-from hutch._plain import to_plain
+from hutch._values.plain import to_plain
 
 
 class MessageRole(str, Enum):  # noqa: UP042  (str() must stay what smolagents programs expect)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hutch._memory.memory import full_steps
-from hutch._messages import Timing, TokenUsage, ToolCall
-from hutch._plain import to_plain
+from hutch._types.messages import Timing, TokenUsage, ToolCall
+from hutch._values.plain import to_plain
 
 
+@dataclass(frozen=True)
 class StepsToConvert:
     """Memory steps that become `RunResult.steps` when first read: most callers want only the answer."""
 
-    def __init__(self, steps: list[Any]) -> None:
-        self.steps = list(steps)
+    steps: list[Any]
+    convert: Callable[[list[Any]], list[dict[str, Any]]]
 
 
 @dataclass
@@ -43,14 +44,14 @@ class RunResult:
 
     def __post_init__(self) -> None:
         if isinstance(self.steps, StepsToConvert):
-            self._memory_steps: list[Any] = self.__dict__.pop("steps").steps
+            self._unconverted: StepsToConvert = self.__dict__.pop("steps")
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
             if name != "steps":
                 raise AttributeError(f"'RunResult' object has no attribute {name!r}")
-            self.steps = full_steps(self._memory_steps)
+            self.steps = self._unconverted.convert(self._unconverted.steps)
             return self.steps
 
         def __getstate__(self):

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
-from hutch._errors import AgentError
-from hutch._messages import ChatMessage, MessageRole, Timing, TokenUsage, ToolCall, text_message
-from hutch._plain import to_plain
+from hutch._types.errors import AgentError
+from hutch._types.messages import ChatMessage, MessageRole, Timing, TokenUsage, ToolCall, text_message
+from hutch._values.plain import to_plain
 
 CODE_TOOL = "python_interpreter"
 """The name under which a code action appears in `ActionStep.tool_calls`."""

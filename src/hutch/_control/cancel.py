@@ -108,3 +108,19 @@ def nested_token(token: CancelToken | None = None) -> Iterator[CancelToken]:
             yield inner
     finally:
         inner.cancel(Ended())
+
+
+POLL_SECONDS = 0.05
+
+
+@contextmanager
+def holding(lock: threading.Lock) -> Iterator[None]:
+    """Hold a lock. Cancelling the run ends the wait for it."""
+    token = current_token()
+    while not lock.acquire(timeout=POLL_SECONDS):
+        token.check()
+    try:
+        token.check()
+        yield
+    finally:
+        lock.release()

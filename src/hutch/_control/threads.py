@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hutch._cancel import CancelToken, current_token, using_token
+from hutch._control.cancel import CancelToken, current_token, using_token
 
 if TYPE_CHECKING:
     import asyncio

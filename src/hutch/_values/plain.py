@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from hutch._text import safe_str
+from hutch._values.text import safe_str
 
 _MAX_DEPTH = 64
 _MAX_INT_BITS = 14_000  # Python refuses to print an integer of over 4,300 digits.

@@ -10,9 +10,9 @@ from concurrent import futures
 from dataclasses import dataclass
 from typing import Any, TextIO
 
-from hutch import _threads
-from hutch._cancel import CancelToken, Stop, using_token
-from hutch._extras import require
+from hutch._control import threads
+from hutch._control.cancel import CancelToken, Stop, using_token
+from hutch._values.extras import require
 
 Progress = Callable[[str], object]
 
@@ -51,7 +51,7 @@ def serve(tool: ServedTool, stdout: TextIO) -> None:
     server = _Server(tool)
     try:
         # Reading standard input cannot be interrupted, so the main thread stays out of it, free for signals.
-        _threads.wait(_threads.spawn(asyncio.run, server.run(stdout)))
+        threads.wait(threads.spawn(asyncio.run, server.run(stdout)))
     finally:
         server.stop_calls()
 
@@ -110,7 +110,7 @@ class _Server:
 
         def progress(message: str) -> None:
             if not token.cancelled:
-                _threads.schedule(session.report_progress(next(count), message=message), loop)
+                threads.schedule(session.report_progress(next(count), message=message), loop)
 
         def answer() -> Reply:
             try:
@@ -121,7 +121,7 @@ class _Server:
             except Exception as error:
                 return Reply(f"{type(error).__name__}: {error}", is_error=True)
 
-        call = _threads.spawn(answer)
+        call = threads.spawn(answer)
         self._calls[call] = token
         call.add_done_callback(self._calls.pop)
         try:

@@ -1,0 +1,1 @@
+"""Threads, and stopping what runs on them."""

@@ -1,0 +1,1 @@
+"""The sandbox and tools, served over MCP."""

@@ -1,0 +1,1 @@
+"""The data that every layer shares: messages, steps, results and errors."""
