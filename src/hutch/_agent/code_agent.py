@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from hutch._agent.base import MultiStepAgent
 from hutch._executors.base import PythonExecutor
-from hutch._loop.code_actions import MARKDOWN_TAGS, CodeActions, reply_format
+from hutch._loop.code_actions import CodeActions
+from hutch._parsing.code_replies import MARKDOWN_TAGS, CodeReplies
 from hutch._prompts.templates import CODE_SYSTEM_PROMPT, PromptTemplates
 from hutch._run.sandboxes import Supply, executor_of, is_executor
 from hutch._worker.interpreter.policy import DEFAULT_IMPORTS
@@ -141,7 +142,7 @@ class CodeAgent(MultiStepAgent):
     def _make_actions(self, run: Run) -> CodeActions:
         self._check_imports(run.session.existing_executor)
         chars = self.executor_kwargs.get("max_print_outputs_length", self.max_print_outputs_length)
-        return CodeActions(run, self.code_block_tags, self._structured, chars)
+        return CodeActions(run, CodeReplies(self.code_block_tags, self._structured), chars)
 
     def _prompt_variables(self) -> dict[str, Any]:
         extra = list(dict.fromkeys([*self.additional_authorized_imports, *self._given_imports]))
@@ -152,7 +153,7 @@ class CodeAgent(MultiStepAgent):
         return {
             **super()._prompt_variables(),
             "tool_descriptions": self._toolbox().catalog.prompt,
-            "reply_format": reply_format(self.code_block_tags, self._structured),
+            "reply_format": CodeReplies(self.code_block_tags, self._structured).describe_format(),
             "importable": importable,
             "authorized_imports": importable if "*" in extra else str(self.authorized_imports),
             "code_block_opening_tag": self.code_block_tags[0],

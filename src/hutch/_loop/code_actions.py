@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextvars
 import re
 from collections.abc import Callable
@@ -15,12 +14,10 @@ from hutch._executors.base import CodeOutput, StepHooks
 from hutch._loop.actions import Steps
 from hutch._loop.bridge import Bridge
 from hutch._loop.doubt import uses
-from hutch._loop.last_reply import answer_expression
-from hutch._parsing.code import CodeAction, has_open_block, invented_from, read_code
-from hutch._parsing.reasoning import strip_reasoning
+from hutch._parsing.code_replies import CodeReplies
 from hutch._prompts import notices
-from hutch._types.errors import AgentExecutionError, AgentParsingError, InterpreterError, SandboxError
-from hutch._types.messages import ChatMessage, ToolCall, text_of
+from hutch._types.errors import AgentExecutionError, InterpreterError, SandboxError
+from hutch._types.messages import ChatMessage, ToolCall
 from hutch._types.steps import CODE_TOOL, ActionStep
 from hutch._values.media import images_in
 from hutch._values.text import cut_middle, safe_str
@@ -31,45 +28,15 @@ if TYPE_CHECKING:
     from hutch._run.run import Run
     from hutch._run.toolbox import Toolbox
 
-MARKDOWN_TAGS = ("```python", "```")
 DEFAULT_OUTPUT_CHARS = 50_000
 
-_STRUCTURED = {
-    "type": "json_schema",
-    "json_schema": {
-        "name": "thought_and_code",
-        "strict": True,
-        "schema": {
-            "type": "object",
-            "properties": {"thought": {"type": "string"}, "code": {"type": "string"}},
-            "required": ["thought", "code"],
-            "additionalProperties": False,
-        },
-    },
-}
 _ADDRESS = re.compile(r"(0x|hutch_code_)[0-9a-f]{6,}")
 
 
-def reply_format(tags: tuple[str, str], structured: bool) -> str:
-    rule = (
-        "Each reply is one JSON object, with the Python to run."
-        if structured
-        else "In each reply, think briefly, then write one code block and stop."
-    )
-    return f"{rule} For example:\n{_example(tags, structured)}"
-
-
-def _example(tags: tuple[str, str], structured: bool) -> str:
-    if structured:
-        return '{"thought": "brief reasoning", "code": "answer = ...\\nfinal_answer(answer)"}'
-    return f"{tags[0]}\nanswer = ...\nfinal_answer(answer)\n{tags[1]}"
-
-
 class CodeActions:
-    def __init__(self, run: Run, tags: tuple[str, str], structured: bool, output_chars: int | None) -> None:
+    def __init__(self, run: Run, replies: CodeReplies, output_chars: int | None) -> None:
         self._run = run
-        self._tags = tags
-        self._structured = structured
+        self._replies = replies
         self._output_chars = output_chars or DEFAULT_OUTPUT_CHARS
         self._bridge = Bridge()
         self._installed: Toolbox | None = None
@@ -98,13 +65,13 @@ class CodeActions:
             run.checkpoints.take(now=True)  # This run's record cannot rebuild what earlier runs made.
 
     def request_options(self) -> dict[str, Any]:
-        return {"response_format": _STRUCTURED} if self._structured else {}
+        return self._replies.request_options()
 
     def is_inventing(self, reply_so_far: str) -> bool:
-        return not self._structured and invented_from(reply_so_far, self._tags) is not None
+        return self._replies.is_inventing(reply_so_far)
 
     def perform(self, step: ActionStep, reply: ChatMessage, gate: Gate) -> Steps[None]:
-        run, action = self._run, self._read(reply)
+        run, action = self._run, self._replies.read(reply)
         step.model_output = action.kept
         yield (call := ToolCall(CODE_TOOL, action.code, f"call_{len(run.session.memory.steps)}"))
         step.tool_calls, step.code_action = [call], action.code
@@ -120,10 +87,10 @@ class CodeActions:
         _add_images(step, outcome.images)
         if isinstance(outcome, InterpreterError):
             step.observations = summary["logs"].rstrip("\n") or None
-            raise AgentExecutionError(summary["error"])
+            raise AgentExecutionError("\n".join([summary["error"], *action.notes]))
         step.action_output = outcome.output
         step.is_final_answer = outcome.is_final_answer and not is_doubtful
-        step.observations = _observation(summary["logs"], summary["display"], outcome.notes)
+        step.observations = _observation(summary["logs"], summary["display"], outcome.notes + action.notes)
         if not outcome.is_final_answer and not outcome.images:
             _add_images(step, images_in(outcome.output))
 
@@ -138,17 +105,8 @@ class CodeActions:
         return same and gate.replay is not None and not gate.replay.diverged and not gate.replay.unmatched
 
     def best_guess(self, reply: ChatMessage) -> Any:
-        """Models answer in code out of habit. `final_answer` of a literal or a variable is read, not run."""
-        text = text_of(reply)
-        try:
-            answer = answer_expression(read_code(text, self._tags).code)
-            if isinstance(answer, ast.Name):
-                return self._run.session.sandbox._execute(answer.id, StepHooks()).output
-            if answer is not None:
-                return ast.literal_eval(answer)
-        except (AgentParsingError, SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            pass
-        return strip_reasoning(text).strip()
+        sandbox = self._run.session.sandbox
+        return self._replies.best_guess(reply, lambda name: sandbox._execute(name, StepHooks()).output)
 
     def describe_variables(self) -> dict[str, str]:
         return self._run.session.sandbox._describe_variables()
@@ -158,25 +116,6 @@ class CodeActions:
             return self._run.session.sandbox._written_files()
         except SandboxError:  # The run's own ending already says that the sandbox was lost.
             return []
-
-    def _read(self, reply: ChatMessage) -> CodeAction:
-        text, is_cut = text_of(reply), reply.finish_reason == "length"
-        if is_cut and _may_be_cut(text, self._tags):
-            raise self._cut_off()
-        try:
-            action = read_code(text, self._tags)
-        except AgentParsingError as error:
-            advice = reply_format(self._tags, self._structured)
-            raise AgentParsingError(f"{error}\n{advice}") from None
-        if is_cut and action.has_repeats:  # A loop: its effects would happen once for each turn.
-            raise self._cut_off()
-        return action
-
-    def _cut_off(self) -> AgentParsingError:
-        return AgentParsingError(
-            "The reply was cut off by the token limit, so nothing ran. Start again, with short code "
-            f"and no explanation or comments:\n{_example(self._tags, self._structured)}"
-        )
 
     def _update_sandbox(self) -> None:
         run, session = self._run, self._run.session
@@ -225,11 +164,6 @@ class CodeActions:
         if not self._run.notices:
             return False
         return self._doubtful is None or uses(code, self._doubtful)
-
-
-def _may_be_cut(text: str, tags: tuple[str, str]) -> bool:
-    is_bare = not any(mark in text for mark in ("```", "~~~", "</", tags[1]))
-    return is_bare or has_open_block(text, tags)
 
 
 def _observation(logs: str, display: str | None, notes: list[str]) -> str:

@@ -14,18 +14,17 @@ from typing import TYPE_CHECKING, Any
 from hutch._control.cancel import nested_token
 from hutch._control.threads import spawn, wait
 from hutch._loop.actions import Steps, ToolOutput
-from hutch._parsing.calls import read_arguments, read_tool_calls
-from hutch._parsing.reasoning import strip_reasoning
+from hutch._parsing.arguments import kept_as, python_arguments
+from hutch._parsing.call_replies import CallReplies, UnreadableArguments
 from hutch._prompts import notices
 from hutch._prompts.previews import preview
 from hutch._tools.spec import ToolArgumentError, ToolSpec
 from hutch._types.errors import (
     AgentExecutionError,
-    AgentParsingError,
     AgentToolCallError,
     AgentToolExecutionError,
 )
-from hutch._types.messages import ChatMessage, ToolCall, text_of
+from hutch._types.messages import ChatMessage, ToolCall
 from hutch._types.steps import ActionStep
 from hutch._values.media import AgentAudio, as_agent_type, as_image, images_in
 from hutch._values.text import cut_middle, error_text, safe_str
@@ -36,12 +35,7 @@ if TYPE_CHECKING:
 
 _OUTPUT_CHARS = 50_000
 _DEFAULT_THREADS = 32
-_WHOLE = ("stop", "tool_calls")
 _NOT_ALONE = "final_answer was not accepted: call it once, alone, after the results."
-_FORMAT = (
-    'Call a tool: natively, or as {"name": "TOOL", "arguments": {"PARAMETER": VALUE}}. '
-    "To finish, call final_answer."
-)
 
 current_gate: ContextVar[Gate | None] = ContextVar("hutch_gate", default=None)
 
@@ -54,25 +48,11 @@ def describe_tools(specs: list[ToolSpec]) -> str:
 
 
 def call_tool(specs: Mapping[str, ToolSpec], name: str, arguments: Any, variables: Mapping[str, Any]) -> Any:
-    """Make one call. An argument that is a variable's name stands for that variable."""
     spec = specs.get(name)
     if spec is None:
         raise AgentToolCallError(f"There is no tool {name!r}. The tools are: {', '.join(specs)}.")
-    is_agent = getattr(spec.tool, "is_managed_agent", False)
-
-    def substituted(value: Any) -> Any:
-        if isinstance(value, dict) and is_agent:  # Its `additional_args`.
-            return {key: substituted(item) for key, item in value.items()}
-        return variables.get(value, value) if isinstance(value, str) else value
-
-    is_whole_answer = name == "final_answer" and list(spec.inputs) == ["answer"]
     try:
-        if isinstance(arguments, dict) and not (is_whole_answer and arguments and "answer" not in arguments):
-            bound = spec.bind((), {key: substituted(value) for key, value in arguments.items()})
-        else:
-            bound = spec.bind(
-                () if arguments is None and not is_whole_answer else (substituted(arguments),), {}
-            )
+        bound = spec.bind(*python_arguments(name, arguments, spec.inputs, variables))
     except ToolArgumentError as error:
         raise AgentToolCallError(str(error)) from error
     try:
@@ -108,12 +88,11 @@ class JsonActions:
         return False
 
     def perform(self, step: ActionStep, reply: ChatMessage, gate: Gate) -> Steps[None]:
-        calls, unreadable = self._read(step, reply)
-        if reply.finish_reason == "length" and _has_repeats(calls):
-            raise AgentParsingError(
-                "The reply repeated a call until the token limit cut it off, so nothing ran. "
-                f"Start again: make each call once, and stop.\n{_FORMAT}"
-            )
+        run = self._run
+        action = CallReplies.of_model(run.agent.model).read(reply, f"call_{len(run.session.memory.steps)}")
+        calls, unreadable = action.calls, action.problem
+        if action.kept is not None:
+            step.model_output = action.kept
         step.tool_calls = calls
         yield from calls
         others = [call for call in calls if call.name != "final_answer"]
@@ -125,7 +104,7 @@ class JsonActions:
         lines = [
             f"{_label(one.tool_call)}: {one.observation}" if labels else one.observation for one in outputs
         ]
-        step.observations = "\n".join(lines) if lines else None
+        step.observations = "\n".join([*lines, *action.notes]) or None
         if images := [image for one in outputs for image in images_in(one.output) if others]:
             step.observations_images = [*(step.observations_images or ()), *images]
         if unreadable:
@@ -139,39 +118,13 @@ class JsonActions:
             step.action_output, step.is_final_answer = outputs[0].output, True
 
     def best_guess(self, reply: ChatMessage) -> Any:
-        try:
-            calls, _ = self._read(ActionStep(0), reply)
-        except AgentParsingError:
-            calls = []
-        for call in calls:
-            if call.name == "final_answer":
-                is_wrapped = isinstance(call.arguments, dict) and list(call.arguments) == ["answer"]
-                return call.arguments["answer"] if is_wrapped else call.arguments
-        return strip_reasoning(text_of(reply)).strip()
+        return CallReplies.of_model(self._run.agent.model).best_guess(reply)
 
     def describe_variables(self) -> dict[str, str]:
         return {name: cut_middle(preview(value), 100) for name, value in self._run.session.variables.items()}
 
     def written_files(self) -> list[Path]:
         return []
-
-    def _read(self, step: ActionStep, reply: ChatMessage) -> tuple[list[ToolCall], str | None]:
-        """The calls to make, and why one after them cannot be read."""
-        try:
-            if reply.tool_calls:
-                return [_native_call(call) for call in reply.tool_calls], None
-            model = self._run.agent.model
-            keys = getattr(model, "tool_name_key", "name"), getattr(model, "tool_arguments_key", "arguments")
-            read = read_tool_calls(text_of(reply), *keys)
-            if read.problem and reply.finish_reason not in _WHOLE:  # It may be half of what was meant.
-                raise AgentParsingError(read.problem)
-        except AgentParsingError as error:
-            cut = " The reply was cut off by the token limit." if reply.finish_reason == "length" else ""
-            raise AgentParsingError(f"{error}{cut}\n{_FORMAT}") from None
-        step.model_output = read.kept
-        prefix = f"call_{len(self._run.session.memory.steps)}"
-        calls = [ToolCall(name, arguments, f"{prefix}_{i}") for i, (name, arguments) in enumerate(read.calls)]
-        return calls, read.problem
 
     def _call_all(self, calls: list[ToolCall], gate: Gate) -> list[ToolOutput | AgentExecutionError]:
         """One call's failure costs the others nothing. A lone call stays on the caller's thread."""
@@ -192,8 +145,8 @@ class JsonActions:
             current_gate.reset(previous)
 
     def _call(self, call: ToolCall) -> ToolOutput | AgentExecutionError:
-        if isinstance(call.arguments, _BrokenJson):
-            return AgentToolCallError(f"{call.name} was not called. {call.arguments.problem}")
+        if isinstance(call.arguments, UnreadableArguments):
+            return AgentToolCallError(call.arguments.problem)
         try:
             result = self._run.agent.execute_tool_call(call.name, call.arguments)  # type: ignore[attr-defined]
         except AgentExecutionError as error:
@@ -202,7 +155,7 @@ class JsonActions:
         if spec is not None and spec.output_type in ("image", "audio"):
             result = as_agent_type(result, spec.output_type)
         name = self._keep_media(result)
-        text = f"Kept as {name!r}: give that name wherever it is needed." if name else safe_str(result)
+        text = kept_as(name) if name else safe_str(result)
         return ToolOutput(call.id, result, call.name == "final_answer", cut_middle(text, _OUTPUT_CHARS), call)
 
     def _keep_media(self, result: Any) -> str | None:
@@ -215,25 +168,6 @@ class JsonActions:
             return None
         self._run.session.variables[name] = result
         return name
-
-
-class _BrokenJson(str):
-    problem: str
-
-
-def _native_call(call: Any) -> ToolCall:
-    arguments = call.function.arguments
-    if isinstance(arguments, str) and (not arguments.strip() or arguments.lstrip().startswith("{")):
-        try:
-            arguments = read_arguments(arguments)
-        except AgentParsingError as error:
-            arguments = _BrokenJson(arguments)
-            arguments.problem = str(error)
-    return ToolCall(call.function.name, arguments, call.id)
-
-
-def _has_repeats(calls: list[ToolCall]) -> bool:
-    return len({(call.name, repr(call.arguments)) for call in calls}) < len(calls)
 
 
 def _label(call: ToolCall) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hutch._parsing.markup import OBSERVATION, OBSERVATION_HINT, OUTPUT_LANGUAGES
@@ -46,6 +46,8 @@ class CodeAction:
     """The reply as history should hold it: cut before an invented observation, and with its block closed."""
     has_repeats: bool
     """Whether the same block comes more than once."""
+    notes: list[str] = field(default_factory=list)
+    """What the model must be told with the step's observation or error."""
 
 
 def read_code(reply: str, tags: Tags = None) -> CodeAction:
