@@ -11,9 +11,9 @@ from typing import Any
 
 from hutch._models import failures
 from hutch._models.foreign import member
-from hutch._models.keys import redact
 from hutch._models.retry import retry_after
 from hutch._types.errors import ContextOverflowError, ModelError
+from hutch._values.secrets import redact
 from hutch._values.text import printable, safe_str
 
 _DETAIL_LENGTH = 400

@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-_SECRET_NAME = re.compile(
-    r"(^|[_-])(api_?key|key|key_id|token|secret|password|credentials?|authorization|auth|cookie|sig)$"
-    r"|headers$|^proxy$",
-    re.IGNORECASE,
-)
-_NOT_SECRET_NAME = re.compile(r"(tool_name|tool_arguments|prompt_cache)_key|\w*(os|pad|per)_token")
-_SHORTEST_SECRET = 6  # Hiding a placeholder such as "x" or "none" would only garble the message.
+from hutch._values.secrets import is_secret_name, secrets_of
 
 
 def clean_key(key: str | None) -> str | None:
@@ -68,20 +61,11 @@ def secrets_in(value: Any, secret: bool = False) -> Iterator[str]:
     elif isinstance(value, str) and secret:
         yield value.rpartition(" ")[2]  # A header's value may start with a scheme.
     elif isinstance(value, str) and value.startswith(("http://", "https://")):
-        parts = urlsplit(value)
-        yield parts.password or ""
-        yield from secrets_in(dict(parse_qsl(parts.query)))
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(set(secrets), key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "[hidden]")
-    return text
+        yield from secrets_of(None, value)
 
 
 def _is_secret(name: object) -> bool:
-    return bool(_SECRET_NAME.search(str(name))) and not _NOT_SECRET_NAME.fullmatch(str(name))
+    return is_secret_name(name) or str(name).lower().endswith(("headers", "proxy"))
 
 
 def _public(value: Any) -> Any:

@@ -10,7 +10,7 @@ from hutch._models.bridge import from_async
 from hutch._models.chat_completions import ChatCompletionsModel
 from hutch._models.explain import Fault, Kind
 from hutch._models.foreign import member
-from hutch._models.keys import checked_address, secrets_in
+from hutch._models.keys import checked_address
 from hutch._models.transport import Events, sdk_events
 from hutch._values.extras import require
 
@@ -75,9 +75,6 @@ class LiteLLMModel(ChatCompletionsModel):
 
     def _key_advice(self) -> str:
         return "Pass a valid one as api_key, or set the provider's variable in the environment."
-
-    def _secrets(self) -> list[str]:
-        return [*super()._secrets(), *secrets_in(os.environ)]
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {

@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
-from hutch._tools.names import is_key
+from hutch._values.secrets import HIDDEN, redact, secrets_of
 
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "streamable-http", "streamablehttp": "streamable-http"}
 _OPTIONS = {
@@ -22,7 +22,6 @@ _OPTIONS = {
     "streamable-http": {"url", "headers", "auth", "timeout", "sse_read_timeout", "terminate_on_close"},
 }
 _MAX_EVENT_BYTES = 64 * 2**20  # The SDK's 1 MB is less than a screenshot.
-_MIN_KEY_LENGTH = 6
 _LOST_SESSION = re.compile(rb"valid session|session not found|server not initialized", re.I)
 
 
@@ -67,19 +66,17 @@ class Server:
 
     def redact(self, text: str) -> str:
         """`text` without the keys that the server was given."""
-        url = urlsplit(self.options.get("url", ""))
+        url = self.options.get("url", "")
         arguments = self.options.get("args", [])
         named = [
             *self.options.get("env", {}).items(),
             *self.options.get("headers", {}).items(),
-            *parse_qsl(url.query),
+            ("url", url),
             *itertools.pairwise(arguments),
             *(argument.partition("=")[::2] for argument in arguments),
         ]
-        keys = [value.split()[-1] for name, value in named if is_key(name, value) and value.strip()]
-        for key in [self.options.get("url", ""), url.password or "", *keys]:
-            text = text.replace(key, "***") if len(key) >= _MIN_KEY_LENGTH else text
-        return text
+        text = text.replace(url, HIDDEN) if url else text
+        return redact(text, (key for name, value in named for key in secrets_of(name, value)))
 
     @asynccontextmanager
     async def streams(self, stderr: IO[str]) -> AsyncIterator[Any]:

@@ -8,20 +8,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hutch._tools.names import is_key
+from hutch._values.secrets import environment_secrets, is_secret, redact
 
 _MIN_LENGTH = 8
-_KNOWN_FORMS = re.compile(
-    r"\b(?:sk-[\w-]{16,}|hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abps]-[\w-]{10,}"
-    r"|AKIA[A-Z0-9]{16}|AIza[\w-]{30,})|PRIVATE KEY-----|://[^\s/:@{}]*:[^\s/@{}]+@"
-    r"|[?&](?:api_?key|key|(?:access_)?token)=[\w-]{8,}"
-)
 _KEY_LIKE = re.compile(rf"(?:(?:Bearer|Basic|Token) )?(?![A-Z]+(?:_[A-Z0-9]+)+$)[^\s{{}}]{{{_MIN_LENGTH},}}")
 
 
 def variable_holding(value: Any) -> str | None:
     """The environment variable that holds this key, if there is one."""
-    return next((name for name, held in _environment_keys() if held == value), None)
+    names = (name for name, _ in environment_secrets() if os.environ.get(name) == value)
+    return next(names, None) if can_be_recognised(value) else None
 
 
 def can_be_recognised(key: Any) -> bool:
@@ -29,17 +25,9 @@ def can_be_recognised(key: Any) -> bool:
     return isinstance(key, str) and len(key) >= _MIN_LENGTH
 
 
-def _environment_keys() -> Iterator[tuple[str, str]]:
-    return (
-        (name, value)
-        for name, value in os.environ.items()
-        if len(value) >= _MIN_LENGTH and is_key(name, value)
-    )
-
-
 def holds_key(text: str) -> bool:
     """Whether `text` contains a key of a well-known form, or one that the environment holds."""
-    return bool(_KNOWN_FORMS.search(text)) or any(value in text for _, value in _environment_keys())
+    return redact(text) != text
 
 
 def key_written_in(tree: ast.AST) -> str | None:
@@ -47,7 +35,7 @@ def key_written_in(tree: ast.AST) -> str | None:
     for node in ast.walk(tree):
         for name, value in _bindings(node):
             text = value.value if isinstance(value, ast.Constant) else None
-            if isinstance(text, str) and is_key(name, text) and _KEY_LIKE.fullmatch(text):
+            if isinstance(text, str) and is_secret(name, text) and _KEY_LIKE.fullmatch(text):
                 return f"`{name}`"
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and holds_key(node.value):
             return f"the string on line {node.lineno}"

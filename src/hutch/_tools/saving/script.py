@@ -27,9 +27,10 @@ from typing import Any, get_args, get_origin
 
 from hutch._tools import hints
 from hutch._tools.decorator import FunctionTool
-from hutch._tools.names import identifier, is_key
+from hutch._tools.names import identifier
 from hutch._tools.saving import keys
 from hutch._tools.saving.source import KEY_ADVICE, NameClash, Source, Unsavable, is_installed, savable_source
+from hutch._values.secrets import is_secret
 
 _MAX_DEPTH = 40
 _ARGUMENTS_OF: dict[Any, Callable[[Any], list[Any]]] = {
@@ -101,7 +102,7 @@ class Script:
 
     def named(self, name: object, value: Any, where: str, depth: int = 0) -> str:
         """`expression`, for a value whose name may show it to be a key."""
-        return self._key(value, where) if is_key(name, value) else self.expression(value, where, depth)
+        return self._key(value, where) if is_secret(name, value) else self.expression(value, where, depth)
 
     def _key(self, value: Any, where: str) -> str:
         if variable := keys.variable_holding(value):

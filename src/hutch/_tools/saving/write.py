@@ -15,12 +15,12 @@ from typing import Any
 
 from hutch._tools.adapters.base import SchemaTool
 from hutch._tools.decorator import FunctionTool, tool
-from hutch._tools.names import is_key
 from hutch._tools.saving import keys
 from hutch._tools.saving.script import Script
 from hutch._tools.saving.source import Unsavable
 from hutch._tools.spec import as_tool
 from hutch._tools.tool import Tool
+from hutch._values.secrets import is_secret
 
 FORMAT_VERSION = 1
 HEADER = "# hutch tool, format "
@@ -100,7 +100,7 @@ def recipe_of(saved: Any, script: Script) -> str:
     else:
         make, args = type(saved).__name__, []
         kwargs, attributes = {}, _foreign_attributes(saved)
-    left_out = {name: value for name, value in kwargs.items() if is_key(name, value)}
+    left_out = {name: value for name, value in kwargs.items() if is_secret(name, value)}
     script.keep_out(left_out.values())
     kept = {name: value for name, value in kwargs.items() if name not in left_out}
     entries = {
