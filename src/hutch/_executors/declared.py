@@ -139,6 +139,14 @@ def fields_of(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
+class SentValue:
+    """An instance or a handle as the code sent it, with no class of the host's involved."""
+
+    def __init__(self, type_name: str, content: Any) -> None:
+        self.type_name = type_name.partition(":")[0].rpartition(".")[2]  # Also from a class's key.
+        self.content = content
+
+
 class _ClassReference:
     """A class that crosses as its stand-in. A bare class is an object like any other."""
 
@@ -187,7 +195,7 @@ def _describe_dataclass_field(field: dataclasses.Field[Any]) -> dict[str, Any]:
     if type(field.default).__name__ == "FieldInfo":  # A pydantic dataclass.
         return spec | model_default(field.default) | {"kw_only": True}
     if field.default_factory is not dataclasses.MISSING:
-        return spec | _factory_default(field.default_factory)
+        return spec | factory_default(field.default_factory)
     if field.default is not dataclasses.MISSING:
         return spec | {"default": field.default}
     return spec | {"required": field.init}
@@ -203,11 +211,11 @@ def model_default(field: Any) -> dict[str, Any]:
     if field.is_required():
         return {"required": True}
     if field.default_factory is not None:
-        return {"required": False} | _factory_default(field.default_factory)
+        return {"required": False} | factory_default(field.default_factory)
     return {"required": False, "default": field.default}
 
 
-def _factory_default(factory: Callable[..., Any]) -> dict[str, Any]:
+def factory_default(factory: Callable[..., Any]) -> dict[str, Any]:
     """The default, if it is always the same. One such as `uuid4` is left for the host to call each time."""
     if is_declarable(factory):
         return {"factory": reference(factory)}

@@ -13,6 +13,7 @@ from hutch._control import threads
 from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
 from hutch._executors.clock import StepClock
+from hutch._executors.fingerprint import ServedCall, served_call
 from hutch._executors.handles import HostValues, describe_error
 from hutch._executors.killed import CallLog, Killed
 from hutch._executors.link import Arrival, Link
@@ -256,31 +257,43 @@ class Exchange:
         try:
             if rejection is not None:
                 raise rejection
-            result = self._perform(call[0], tuple(call[1]), call[2])
+            result = self._perform(call[0], tuple(call[1]), call[2], payload)
             kind, buffers = frames.RESULT, quick.encode(result, (result,)) or self._values.encode(result)
         except Exception as error:
             kind, buffers = frames.RAISE, self._values.encode(describe_error(error))
         self._send(kind, number, buffers)
 
-    def _perform(self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _perform(
+        self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any], payload: frames.Payload
+    ) -> Any:
+        def as_sent() -> Any:
+            if payload[:1] == quick.MARK:
+                return args, kwargs
+            call = self._values.decode_as_sent(payload)
+            return call[1][-2:] if name is None else call[1:]
+
+        def use_object(label: str, arguments: dict[str, Any], use: Callable[[], Any]) -> Any:
+            call = ServedCall((), arguments, as_sent)
+            return self._timed(label, call, lambda: self._hooks.on_object_use(label, arguments, use))
+
         if name is None:
             handle, operation, member, arguments, keywords = args
-            return self._values.use(handle, operation, member, arguments, keywords, self._use_object)
+            return self._values.use(handle, operation, member, arguments, keywords, use_object)
         tool = self._tools.get(name)
         if tool is None:
             raise NameError(f"There is no tool called {name[:100]}.")
-        result = self._timed(name, args, kwargs, lambda: _finished(tool(*args, **kwargs)))
+        result = self._timed(
+            name, ServedCall(args, kwargs, as_sent), lambda: _finished(tool(*args, **kwargs))
+        )
         if name != FINAL_ANSWER:
             return result
         self.answers.append(result)  # It stays on the host, as the very object that the tool returned.
         return None
 
-    def _use_object(self, label: str, arguments: dict[str, Any], use: Callable[[], Any]) -> Any:
-        return self._timed(label, (), arguments, lambda: self._hooks.on_object_use(label, arguments, use))
-
-    def _timed(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], use: Callable[[], Any]) -> Any:
+    def _timed(self, name: str, call: ServedCall, use: Callable[[], Any]) -> Any:
         with self._lock:
-            entry = self.calls.start(name, args, kwargs)
+            entry = self.calls.start(name, call.args, call.kwargs)
+        outer = served_call.set(call)
         self.clock.enter_tool()
         try:
             result = use()
@@ -289,5 +302,6 @@ class Exchange:
             raise
         finally:
             self.clock.leave_tool()
+            served_call.reset(outer)
         entry.ending = "finished"
         return result

@@ -14,8 +14,9 @@ from hutch._executors import declared, rebuilding
 from hutch._executors.exposure import BoundMethod, Exposure, default_label, members, prepare
 from hutch._worker.values import RejectedValue, describe_error
 from hutch._worker.values.codec import Codec
-from hutch._worker.values.format import ANY, MAYBE_STR, Node, all_of, kind
+from hutch._worker.values.format import ANY, MAYBE_STR, Buffer, Node, all_of, kind
 from hutch._worker.values.proxies import opaque_refusal, private_refusal
+from hutch._worker.values.reader import Reader
 from hutch._worker.values.writer import Writer
 
 __all__ = ["Exposure", "HostValues", "describe_error", "expose"]
@@ -76,6 +77,21 @@ class HostValues(Codec):
             self._by_handle.clear()
             self._by_object.clear()
         self._originals.clear()
+
+    def decode_as_sent(self, buffer: Buffer) -> Any:
+        """Like `decode`, with a `SentValue` for each instance and handle. It runs none of the user's code."""
+
+        def label(handle_id: int) -> str | None:
+            return getattr(self._by_handle.get(handle_id), "label", None)
+
+        builders: dict[str, Callable[..., Any]] = {
+            "handle": lambda handle_id, type_name: declared.SentValue(type_name, label(handle_id)),
+            "member": lambda key, _, value: declared.SentValue(key, value),
+            "record": lambda key, fields, *_: declared.SentValue(key, fields),
+            "copy": lambda key, fields, *_: declared.SentValue(key, fields),
+        }
+        kinds = {name: self._kinds[name]._replace(build=build) for name, build in builders.items()}
+        return Reader(buffer, self._kinds | kinds, self.place).value()
 
     def declare(self, types: Iterable[Any]) -> list[Any]:
         """Something to `encode` for `WorkerValues.declare`. Annotations such as `list[Order]` will do."""

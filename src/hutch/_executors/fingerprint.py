@@ -1,0 +1,101 @@
+"""A digest of a tool call that is the same whenever code makes that call, in any process."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import hashlib
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from hutch._executors import declared
+from hutch._worker.values import UnsendableValue
+from hutch._worker.values.codec import Codec
+from hutch._worker.values.format import Node
+from hutch._worker.values.markers import repr_of
+from hutch._worker.values.writer import Writer
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class ServedCall(NamedTuple):
+    """A worker's call. `as_sent` gives its arguments before any default or validator changed them."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    as_sent: Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]
+
+    def has(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        return (len(args), kwargs.keys()) == (len(self.args), self.kwargs.keys()) and all(
+            map(operator.is_, (*args, *map(kwargs.get, self.kwargs)), (*self.args, *self.kwargs.values()))
+        )
+
+
+served_call: ContextVar[ServedCall | None] = ContextVar("served_call", default=None)
+
+
+def call_fingerprint(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """Give it the arguments before binding, on the thread that serves the call. It never fails."""
+    served = served_call.get()
+    if served is not None and served.has(args, kwargs):  # Else a sub-agent has inherited the context.
+        args, kwargs = served.as_sent()
+    digest, codec = hashlib.blake2b(digest_size=12), _CanonicalCodec()
+    for name, value in (*enumerate(args), *sorted(kwargs.items(), key=lambda item: str(item[0]))):
+        try:
+            pieces = codec.encode_sorted((name, value))
+        except UnsendableValue:
+            pieces = codec.encode_sorted((name, _description(value)))
+        for piece in pieces:
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+class _CanonicalCodec(Codec):
+    def encode_sorted(self, value: Any) -> list[bytes | memoryview]:
+        writer = Writer(self._lower)
+        writer.drain, writer.sort_sets, writer.sort_keys = False, True, True
+        return writer.frame(value)
+
+    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+        if type(value) is declared.SentValue:
+            return Node("instance", (value.type_name, value.content))
+        if isinstance(value, enum.Enum):
+            return Node("instance", (type(value).__name__, value.value))
+        if declared.is_declarable(type(value)):
+            return Node("instance", (type(value).__name__, _chosen_fields(value)))
+        return None
+
+    def _lower_unknown(self, value: Any, writer: Writer) -> Node:
+        cls: Any = type(value)
+        if cls.__repr__ is object.__repr__:
+            fields = getattr(value, "__dict__", {})
+            public = {name: item for name, item in fields.items() if not name.startswith("_")}
+            return Node("instance", (type(value).__name__, public))
+        return Node("object", (_description(value),))
+
+
+def _description(value: Any) -> str:
+    return _ADDRESS.sub("", repr_of(value))
+
+
+def _chosen_fields(record: Any) -> dict[str, Any]:
+    """The fields, less those that the class may have made up, such as an id or the time."""
+    cls = type(record)
+    if declared.is_model(cls):
+        unset = {
+            name: field for name, field in cls.model_fields.items() if name not in record.model_fields_set
+        }
+        made_up = {name for name, field in unset.items() if _varies(field.default_factory)}
+        made_up |= cls.model_computed_fields.keys()
+    else:
+        made_up = {
+            one.name for one in dataclasses.fields(cls) if not one.init or _varies(one.default_factory)
+        }
+    return {name: item for name, item in declared.fields_of(record).items() if name not in made_up}
+
+
+def _varies(factory: Any) -> bool:
+    return factory not in (None, dataclasses.MISSING) and not declared.factory_default(factory)
