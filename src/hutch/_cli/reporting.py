@@ -12,6 +12,7 @@ from types import FrameType
 
 from hutch._cli.streams import say
 from hutch._types.errors import AgentError, ModelError, SandboxError, StoreError, UnknownRunError
+from hutch._values.secrets import redact
 from hutch._values.text import cut_middle, safe_str
 
 _SELF_EXPLAINING = (AgentError, ModelError, SandboxError, StoreError, ImportError, OSError)
@@ -66,7 +67,7 @@ def report(error: BaseException) -> int:
 
 def show_traceback(error: BaseException) -> None:
     if os.environ.get("HUTCH_DEBUG"):
-        say("".join(traceback.format_exception(error)))
+        say(redact("".join(traceback.format_exception(error))))
 
 
 def status_of(error: BaseException) -> int:
@@ -78,7 +79,7 @@ def status_of(error: BaseException) -> int:
 def describe(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "Stopped."
-    text = cut_middle(safe_str(error), 4_000)
+    text = cut_middle(redact(safe_str(error)), 4_000)
     if text and isinstance(error, (UsageError, *_SELF_EXPLAINING)):
         return text
     return f"{type(error).__name__}: {text} (HUTCH_DEBUG=1 shows the traceback.)"

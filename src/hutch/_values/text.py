@@ -41,5 +41,7 @@ def safe_str(value: object) -> str:
 
 
 def error_text(error: BaseException) -> str:
-    """`Type: message`, as a traceback ends."""
-    return f"{type(error).__name__}: {safe_str(error)}".removesuffix(": ")
+    """`Type: message`, as a traceback ends, without the secrets that it may quote."""
+    from hutch._values.secrets import redact
+
+    return f"{type(error).__name__}: {redact(safe_str(error))}".removesuffix(": ")
