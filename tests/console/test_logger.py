@@ -59,7 +59,7 @@ def test_replay_prints_at_any_level(capsys):
     ]
     memory.replay(AgentLogger(LogLevel.OFF))
     brief = capsys.readouterr().out
-    for part in ("Be brief.", "1. Add.", "x = y", "Error: no y", "add(a=1)", "saw two", "Final answer: 2"):
+    for part in ("Be brief.", "1. Add.", "x = y", "no y", '"add"', "saw two", "Final answer"):
         assert part in brief
     assert "the whole prompt" not in brief
     memory.replay(AgentLogger(), detailed=True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from hutch._console.pen import BLOCK_LIMIT, QUIET, THOUGHT, Pen
+from hutch._console.formatting import BLOCK_LIMIT, QUIET, THOUGHT
 from hutch._console.words import counted
+from hutch._console.writer import RunWriter
 from hutch._parsing.source import starts_like_code
 
 _TAIL = 2_000
@@ -20,9 +21,9 @@ _CLOSER = re.compile(r"""(?:</code>|```+)(?P<prose>[^"']*)\Z""")
 class LiveText:
     """Shows the start of a text as it comes, and of a long one only the end besides."""
 
-    def __init__(self, pen: Pen, style: str = "") -> None:
+    def __init__(self, writer: RunWriter, style: str = "") -> None:
         self.length = 0
-        self._pen = pen
+        self._writer = writer
         self._style = style
         self._tail = ""
 
@@ -34,15 +35,15 @@ class LiveText:
             self._show(text[:room])
 
     def close(self) -> None:
-        self._pen.end_line()
+        self._writer.end_line()
         if (missing := self.length - BLOCK_LIMIT - len(self._tail)) > 0:
-            self._pen.block(f"[... {counted(missing, 'character')} cut ...]", QUIET)
+            self._writer.block(f"[... {counted(missing, 'character')} cut ...]", QUIET)
         if self._tail:
-            self._pen.block(self._tail, self._style)
+            self._writer.block(self._tail, self._style)
         self.length, self._tail = 0, ""
 
     def _show(self, text: str) -> None:
-        self._pen.stream(text, self._style)
+        self._writer.stream(text, self._style)
 
 
 class LiveReply(LiveText):
@@ -51,8 +52,8 @@ class LiveReply(LiveText):
     This only guesses where the code is. The parser decides, and `showed` tells whether the two agree.
     """
 
-    def __init__(self, pen: Pen) -> None:
-        super().__init__(pen, THOUGHT)
+    def __init__(self, writer: RunWriter) -> None:
+        super().__init__(writer, THOUGHT)
         self._line = ""
         self._streamed = 0
         """How much of the line has been shown, as prose."""
@@ -83,7 +84,7 @@ class LiveReply(LiveText):
             return
         held = _MAY_BECOME_OPENER.search(self._line, self._streamed)
         end = held.start() if held else len(self._line)
-        self._pen.stream(self._line[self._streamed : end], THOUGHT)
+        self._writer.stream(self._line[self._streamed : end], THOUGHT)
         self._streamed = end
 
     def _end_line(self) -> None:
@@ -123,16 +124,16 @@ class LiveReply(LiveText):
         if not self._code:
             self._prose.append(line)
         if self._streamed:
-            self._pen.stream(line[self._streamed :], THOUGHT)
-            self._pen.end_line()
+            self._writer.stream(line[self._streamed :], THOUGHT)
+            self._writer.end_line()
             self._streamed = 0
         elif line.strip():
-            self._pen.block(line, THOUGHT)
+            self._writer.block(line, THOUGHT)
 
     def _show_code(self, line: str) -> None:
         self._code.append(line)
         source = "\n".join([*self._open_string, line])
-        self._pen.code(source, skip_lines=len(self._open_string))
+        self._writer.code(source, skip_lines=len(self._open_string))
         if not _is_in_string(source):
             self._open_string = []
         elif not self._open_string:

@@ -7,7 +7,7 @@ from typing import Any
 from rich.text import Text
 from rich.tree import Tree
 
-from hutch._console.pen import ACCENT, QUIET
+from hutch._console.formatting import ACCENT, QUIET
 from hutch._console.stream import encodable
 from hutch._console.words import one_line
 

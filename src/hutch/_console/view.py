@@ -7,10 +7,11 @@ import threading
 from dataclasses import dataclass
 
 from hutch import events
+from hutch._console.formatting import ACCENT, ANSWER, ERROR, QUIET, THOUGHT, WARNING
 from hutch._console.live import LiveReply, LiveText
 from hutch._console.logger import AgentLogger, LogLevel
-from hutch._console.pen import ACCENT, ANSWER, ERROR, QUIET, THOUGHT, WARNING, Page, Pen
 from hutch._console.words import call_text, counted, one_line, usage_text
+from hutch._console.writer import RunWriter, SharedConsole
 from hutch._types.messages import ChatMessage, text_of
 from hutch._values.text import safe_repr, safe_str
 
@@ -27,7 +28,7 @@ class ConsoleView:
     def __init__(self, logger: AgentLogger, *, outcome: bool = True) -> None:
         self._logger = logger
         self._outcome = outcome
-        self._page = Page(logger)
+        self._shared = SharedConsole(logger)
         self._runs: dict[str, _RunView] = {}
         self._lock = threading.RLock()
 
@@ -56,8 +57,8 @@ class ConsoleView:
             parent = self._runs.get(event.parent_run_id)
             depth = parent.depth + 1 if parent else 1
             name = self._unused_name(one_line(getattr(event, "agent_name", None) or "agent", 24))
-        pen = Pen(self._page, f"{'  ' * depth}{name} | " if depth else "")
-        run = _RunView(pen, name, depth, event.timestamp, outcome=self._outcome or depth > 0)
+        writer = RunWriter(self._shared, f"{'  ' * depth}{name} | " if depth else "")
+        run = _RunView(writer, name, depth, event.timestamp, outcome=self._outcome or depth > 0)
         self._runs[event.run_id] = run
         return run
 
@@ -76,7 +77,7 @@ def _error_of(event: events.Event) -> str | None:
 
 
 @dataclass
-class _Step:
+class _StepDisplay:
     """What a step has shown so far, and what it still holds back."""
 
     reasoning: LiveText
@@ -91,10 +92,10 @@ class _Step:
 
 
 class _RunView:
-    def __init__(self, pen: Pen, name: str, depth: int, started: float, *, outcome: bool) -> None:
+    def __init__(self, writer: RunWriter, name: str, depth: int, started: float, *, outcome: bool) -> None:
         self.name = name
         self.depth = depth
-        self._pen = pen
+        self._writer = writer
         self._started = started
         self._outcome = outcome
         self._last_error = ""
@@ -108,9 +109,11 @@ class _RunView:
             case events.StepStarted():
                 self._close_live_text()
                 self._step, self._last_error = self._new_step(event.kind), ""
-                self._pen.rule(_STEP_TITLES[event.kind].format(event.step_number))
+                self._writer.rule(_STEP_TITLES[event.kind].format(event.step_number))
             case events.HistoryCompacted():
-                self._pen.block(f"Shortened the first {counted(event.steps, 'step')} in the prompt.", QUIET)
+                self._writer.block(
+                    f"Shortened the first {counted(event.steps, 'step')} in the prompt.", QUIET
+                )
             case events.ModelDelta():
                 self._step.reasoning.add(event.delta.reasoning or "")
                 self._step.reply.add(event.text)
@@ -130,7 +133,7 @@ class _RunView:
         if not error or (isinstance(event, events.RunFinished) and not self._outcome):
             return
         if not (self._last_error and self._last_error in error):
-            self._pen.block(error, ERROR, "Error: ")
+            self._writer.block(error, ERROR, "Error: ")
         self._last_error = error if isinstance(event, events.CodeFinished) else ""
 
     def _show_action(self, event: events.Event) -> None:
@@ -144,9 +147,9 @@ class _RunView:
                 self._code_finished(event)
             case events.ApprovalRequested():
                 self._show_reply()
-                self._pen.block(f"{event.call.name} needs approval", WARNING, "? ")
+                self._writer.block(f"{event.call.name} needs approval", WARNING, "? ")
             case events.ApprovalAnswered():
-                self._pen.block(
+                self._writer.block(
                     f"{event.call.name} {'approved' if event.approved else 'denied'}", WARNING, "! "
                 )
             case events.ToolStarted():
@@ -154,18 +157,20 @@ class _RunView:
             case events.ToolFinished():
                 self._tool_finished(event)
 
-    def _new_step(self, kind: str = "action") -> _Step:
-        return _Step(LiveText(self._pen, QUIET), LiveReply(self._pen), LiveText(self._pen), kind)
+    def _new_step(self, kind: str = "action") -> _StepDisplay:
+        return _StepDisplay(
+            LiveText(self._writer, QUIET), LiveReply(self._writer), LiveText(self._writer), kind
+        )
 
     def _close_live_text(self) -> None:
         for text in (self._step.reasoning, self._step.reply, self._step.output):
             text.close()
 
     def _run_started(self, event: events.RunStarted) -> None:
-        self._pen.block(event.task, "", "Resuming: " if event.resumed else "Task: ", limit=2_000)
+        self._writer.block(event.task, "", "Resuming: " if event.resumed else "Task: ", limit=2_000)
         if not self.depth:
             about = [event.agent_name or event.agent_type, event.model_id, f"run {event.run_id}"]
-            self._pen.block(one_line(", ".join(filter(None, about)), 300), QUIET)
+            self._writer.block(one_line(", ".join(filter(None, about)), 300), QUIET)
 
     def _model_replied(self, event: events.ModelReplied, debug: bool) -> None:
         step, message = self._step, event.message
@@ -176,13 +181,13 @@ class _RunView:
             step.cost = (step.cost or 0) + event.cost
         step.unshown_reply = None if step.streamed else message
         if debug:
-            self._pen.block(message.render_as_markdown(), QUIET, "Raw reply:\n")
+            self._writer.block(message.render_as_markdown(), QUIET, "Raw reply:\n")
 
     def _show_reply(self) -> None:
         """A reply that held no code is shown whole, once that is known."""
         reply, self._step.unshown_reply = self._step.unshown_reply, None
         if reply is not None and self._step.kind != "last_answer" and (text := text_of(reply).strip()):
-            self._pen.block(text, THOUGHT)
+            self._writer.block(text, THOUGHT)
 
     def _code_started(self, event: events.CodeStarted) -> None:
         step = self._step
@@ -190,17 +195,17 @@ class _RunView:
         if step.streamed and step.reply.showed(event.code):
             return
         if step.streamed:
-            self._pen.block("Running:", QUIET)
+            self._writer.block("Running:", QUIET)
         elif event.thought.strip():
-            self._pen.block(event.thought.strip(), THOUGHT)
-        self._pen.code(event.code.strip("\n"))
+            self._writer.block(event.thought.strip(), THOUGHT)
+        self._writer.code(event.code.strip("\n"))
 
     def _code_finished(self, event: events.CodeFinished) -> None:
         if not self._step.printed:
             self._step.output.add(event.logs)
         self._step.output.close()
         if event.display and event.error is None:
-            self._pen.block(event.display, "", "Value:\n" if "\n" in event.display else "Value: ")
+            self._writer.block(event.display, "", "Value:\n" if "\n" in event.display else "Value: ")
         self.show_error(event)
 
     def _tool_started(self, event: events.ToolStarted) -> None:
@@ -210,16 +215,16 @@ class _RunView:
         self._step.calls += 1
         if self._step.calls <= _CALLS_PER_STEP:
             self._shown_calls.add(event.call.id)
-            self._pen.block(one_line(call_text(event.call, 120), 400), ACCENT, "> ")
+            self._writer.block(one_line(call_text(event.call, 120), 400), ACCENT, "> ")
 
     def _tool_finished(self, event: events.ToolFinished) -> None:
         if event.call.id not in self._shown_calls:
             return
         self._shown_calls.remove(event.call.id)
         if event.error is None:
-            self._pen.block(one_line(f"{event.call.name}: {safe_repr(event.result)}", 300), QUIET, "< ")
+            self._writer.block(one_line(f"{event.call.name}: {safe_repr(event.result)}", 300), QUIET, "< ")
         else:
-            self._pen.block(one_line(f"{event.call.name} failed: {event.error}", 300), ERROR, "< ")
+            self._writer.block(one_line(f"{event.call.name} failed: {event.error}", 300), ERROR, "< ")
 
     def _step_finished(self, event: events.StepFinished) -> None:
         step, finished = self._step, event.step
@@ -227,12 +232,12 @@ class _RunView:
         if not (plan := getattr(finished, "plan", None)):
             self._show_reply()
         elif not step.streamed:
-            self._pen.block(plan.strip(), THOUGHT)
+            self._writer.block(plan.strip(), THOUGHT)
         if step.calls > _CALLS_PER_STEP:
-            self._pen.block(f"and {counted(step.calls - _CALLS_PER_STEP, 'more tool call')}", QUIET)
+            self._writer.block(f"and {counted(step.calls - _CALLS_PER_STEP, 'more tool call')}", QUIET)
         self.show_error(event)
         if usage := usage_text(finished.token_usage, step.cost, finished.timing.duration):
-            self._pen.block(usage, QUIET)
+            self._writer.block(usage, QUIET)
         self._step = self._new_step()
 
     def _run_finished(self, event: events.RunFinished) -> None:
@@ -240,8 +245,8 @@ class _RunView:
         answered = event.state in ("success", "max_steps_error")
         usage = usage_text(event.token_usage, event.cost, event.timestamp - self._started)
         ending = "Done" if event.state == "success" else event.state.replace("_", " ").capitalize()
-        self._pen.rule(f"{ending}: {usage}", "green" if event.state == "success" else WARNING)
+        self._writer.rule(f"{ending}: {usage}", "green" if event.state == "success" else WARNING)
         self.show_error(event)
         if answered and self._outcome and event.error is None:
             answer = safe_str(event.output)
-            self._pen.block(answer, ANSWER, "Final answer:\n" if "\n" in answer else "Final answer: ")
+            self._writer.block(answer, ANSWER, "Final answer:\n" if "\n" in answer else "Final answer: ")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from hutch._memory.replay import replay
+from hutch._types.logger import Logger
 from hutch._types.steps import MemoryStep, MessageDicts, SystemPromptStep
 from hutch._values.plain import to_plain
-
-if TYPE_CHECKING:
-    from hutch._console.logger import AgentLogger
 
 
 class AgentMemory:
@@ -34,9 +33,9 @@ class AgentMemory:
         """All the code that the model wrote, as one script."""
         return "\n\n".join(code for step in self.steps if (code := getattr(step, "code_action", None)))
 
-    def replay(self, logger: AgentLogger, detailed: bool = False) -> None:
+    def replay(self, logger: Logger, detailed: bool = False) -> None:
         """Print the steps; with `detailed`, each one's whole prompt too."""
-        logger._replay(self, detailed)
+        replay(logger, self.system_prompt.system_prompt, self.steps, detailed)
 
 
 def full_steps(steps: list[Any]) -> list[dict[str, Any]]:
