@@ -13,7 +13,6 @@ from support.needs import need_module
 from hutch import ChatMessage, ContextOverflowError, MessageRole, Model, ModelError, OpenAIModel, TokenUsage
 from hutch._models.caller import ModelCaller
 from hutch._models.resolve import model_from_type, resolve_model
-from hutch._models.usage import EstimatedUsage
 from hutch._types.messages import text_message
 from hutch.testing import ScriptedModel, UnexpectedCallError
 
@@ -57,8 +56,8 @@ def test_any_shape_of_model(model):
     reply = caller.reply(
         messages, on_delta=pytest.fail, response_format={"type": "json_object"}, tools=[object()]
     )
-    assert (reply.role, reply.content, caller.can_stream) == (MessageRole.ASSISTANT, "hi", False)
-    assert isinstance(reply.token_usage, EstimatedUsage)
+    assert (reply.role, reply.content) == (MessageRole.ASSISTANT, "hi")
+    assert reply.counted_usage == reply.estimated_usage == TokenUsage(6, 1)
     assert messages == HELLO
 
 
@@ -67,7 +66,7 @@ def test_only_keywords_in_use_are_passed():
     caller = ModelCaller(lambda messages, **kwargs: seen.append(kwargs) or "")
     caller.reply(HELLO)
     caller.reply(HELLO, tools=["tool"])
-    assert seen == [{}, {"tools_to_call_from": ["tool"]}]
+    assert seen == [{"stop_sequences": []}, {"stop_sequences": [], "tools_to_call_from": ["tool"]}]
 
 
 @pytest.mark.parametrize("thing", [42, object(), Model(), OpenAIModel])

@@ -120,7 +120,7 @@ def test_why_the_reply_ended(ask, finish):
 
 def test_null_usage_is_estimated(ask):
     with ModelServer([Reply("Some words here.", usage=None)]) as server:
-        usage = ask(server).token_usage
+        usage = ask(server).counted_usage
     assert usage.input_tokens > 0
     assert usage.output_tokens > 0
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from hutch._prompts.templates import PLAIN_REPORT, check_template, render
+from hutch._prompts.templates import EMPTY_PROMPT_TEMPLATES, PLAIN_REPORT, check_template, render
 from hutch._types.messages import text_of
 from hutch._values.text import cut_middle, safe_str
 
@@ -12,6 +12,16 @@ if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent
 
 _SUMMARY_CHARS = 2_000
+
+
+class _ManagedAgentView:
+    """A managed agent in a template: the tool that its manager calls, with the agent's other attributes."""
+
+    def __init__(self, tool: Any) -> None:
+        self._tool = tool
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tool if hasattr(self._tool, name) else self._tool.agent, name)
 
 
 def fill(agent: MultiStepAgent, template: str, **more: Any) -> str:
@@ -25,7 +35,7 @@ def _variables(agent: MultiStepAgent) -> dict[str, Any]:
     specs = agent._toolbox().specs
     return {
         "tools": {name: specs[name].tool for name in agent.tools},
-        "managed_agents": {name: specs[name].tool for name in agent.managed_agents},
+        "managed_agents": {name: _ManagedAgentView(specs[name].tool) for name in agent.managed_agents},
         "custom_instructions": agent.instructions,
         "name": agent.name,
         "task": agent.task,
@@ -47,8 +57,9 @@ def system_prompt(agent: MultiStepAgent) -> str:
 def planning_request(agent: MultiStepAgent, step_number: int, max_steps: int) -> str:
     planning = agent.prompt_templates["planning"]
     update = [planning["update_plan_pre_messages"], planning["update_plan_post_messages"]]
-    templates = [planning["initial_plan"]] if step_number == 1 else update
-    return "\n".join(fill(agent, one, remaining_steps=max_steps - step_number + 1) for one in templates)
+    is_first = step_number == 1 and len(agent.memory.steps) <= 1
+    templates = [planning["initial_plan"]] if is_first else update
+    return "\n".join(fill(agent, one, remaining_steps=max_steps - step_number) for one in templates)
 
 
 def last_answer_request(agent: MultiStepAgent, task: str | None) -> str:
@@ -65,9 +76,10 @@ def last_answer_request(agent: MultiStepAgent, task: str | None) -> str:
 def try_templates(agent: MultiStepAgent) -> None:
     """Find a mistyped template now, not after the steps before it have been paid for."""
     groups: Any = agent.prompt_templates
+    used: Any = EMPTY_PROMPT_TEMPLATES
     for group in ("planning", "managed_agent", "final_answer"):
-        for template in groups[group].values():
-            check_template(template, {*_variables(agent), "remaining_steps", "final_answer"})
+        for name in used[group]:
+            check_template(groups[group][name], {*_variables(agent), "remaining_steps", "final_answer"})
 
 
 def report(agent: MultiStepAgent, answer: Any, steps: list[Any]) -> Any:

@@ -30,8 +30,8 @@ def ask(run: Run, step: ActionStep | PlanningStep, **options: Any) -> Steps[Chat
         step.request = "\n\n".join(filter(None, [*run.notices, step.request])) or None
         run.notices.clear()
         reply = yield from _ask_within_context(run, step, options)
-        cost = run.model.cost(reply.token_usage)
-        run.ledger.charge(reply.token_usage, cost)
+        cost = run.model.cost(reply.counted_usage)
+        run.ledger.charge(reply.counted_usage, cost)
         yield run.emit(events.ModelReplied, message=reply, cost=cost)
     step.model_output_message, step.token_usage = reply, reply.token_usage
     return reply
@@ -61,7 +61,7 @@ def _ask_within_context(
                 ) from overflow
             prompt = _prompt(run, request)
         else:
-            history.note_usage(history.size + size_of(request), reply.token_usage)
+            history.note_usage(history.size + size_of(request), reply.counted_usage)
             return reply
 
 

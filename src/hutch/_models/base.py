@@ -7,23 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.history import Message, get_clean_message_list, tool_role_conversions
 from hutch._models.keys import without_secrets
 from hutch._models.retry import DEFAULT_RETRIES, Retrier
 from hutch._models.tool_calls import call_in_text, get_tool_json_schema, parse_arguments
 from hutch._types.messages import ChatMessage, MessageRole, text_of
 from hutch._values.plain import to_plain
-
-__all__ = [
-    "REMOVE_PARAMETER",
-    "ApiModel",
-    "Model",
-    "agglomerate_stream_deltas",
-    "get_clean_message_list",
-    "get_tool_json_schema",
-    "tool_role_conversions",
-]
 
 
 class _Marker(enum.Enum):

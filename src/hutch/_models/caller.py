@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
+import dataclasses
 import logging
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from hutch._control.cancel import current_token
@@ -15,15 +15,18 @@ from hutch._models import failures
 from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.foreign import as_delta, as_message
 from hutch._models.history import has_images, without_images
+from hutch._models.methods import ModelMethod, generate_method, is_inherited, streams
 from hutch._models.prices import Listing, find_listing
-from hutch._models.usage import EstimatedUsage, UsageEstimator, reply_tokens
-from hutch._types.errors import ContextOverflowError
+from hutch._models.usage import UsageEstimator
+from hutch._types.errors import AgentParsingError, ContextOverflowError
 from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage
 from hutch._values.text import safe_str
 
-OnDelta = Callable[[ChatMessageStreamDelta], bool | None]
+__all__ = ["ModelCaller", "generate_method"]
 
-_BASE_MODULES = ("hutch._models.base", "smolagents.models")
+OnDelta = Callable[[ChatMessageStreamDelta], bool | None]
+Replying = Generator[ChatMessageStreamDelta, None, ChatMessage]
+
 _IN_PROCESS_CLASSES = frozenset({"LocalModel", "TransformersModel", "MLXModel", "VLLMModel"})
 
 _logger = logging.getLogger("hutch.models")
@@ -37,8 +40,8 @@ class ModelCaller:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self._generate = _Method(generate_method(model))
-        self._stream = _Method(model.generate_stream) if _streams(model) else None
+        self._generate = ModelMethod(generate_method(model))
+        self._stream = ModelMethod(model.generate_stream) if streams(model) else None
         self._estimator = UsageEstimator()
         self._text_only = False
 
@@ -48,7 +51,13 @@ class ModelCaller:
 
     @property
     def can_stream(self) -> bool:
-        return self._stream is not None
+        return callable(getattr(self.model, "generate_stream", None))
+
+    @property
+    def is_users_own(self) -> bool:
+        """Whether a reply runs any code but that of our own providers and runtimes."""
+        methods = filter(None, (self._generate, self._stream))
+        return not all(method.module.startswith("hutch._models.") for method in methods)
 
     @property
     def takes_images(self) -> bool:
@@ -74,29 +83,45 @@ class ModelCaller:
         return listing.cost(usage) if listing and usage else None
 
     def reply(
+        self, messages: Sequence[ChatMessage], *, on_delta: OnDelta | None = None, **options: Any
+    ) -> ChatMessage:
+        """`replying`, run to its end, with `on_delta` as `ends_early`."""
+        pieces = self.replying(messages, ends_early=on_delta, **options)
+        try:
+            while True:
+                next(pieces)
+        except StopIteration as end:
+            reply: ChatMessage = end.value
+            return reply
+
+    def replying(
         self,
         messages: Sequence[ChatMessage],
         *,
-        on_delta: OnDelta | None = None,
+        ends_early: OnDelta | None = None,
         response_format: dict[str, Any] | None = None,
         tools: Sequence[Any] | None = None,
-    ) -> ChatMessage:
-        """The model's reply: text content, decoded tool calls with distinct ids, and usage.
+        stop_sequences: Sequence[str] = (),
+    ) -> Replying:
+        """Returns the model's reply: text content, decoded tool calls with distinct ids, and usage.
 
-        The usage is an `EstimatedUsage` if the model gave none. `on_delta` gets each piece if the model
-        streams, and returns True to end the reply there. When a stream breaks off, the reply is fetched
-        again whole, so the result can differ from the pieces.
+        With `ends_early`, a model that streams has each piece yielded, until that is true of one. When a
+        stream breaks off, the reply is fetched again whole, so the result can differ from the pieces.
         """
-        options = {"response_format": response_format, "tools_to_call_from": list(tools) if tools else None}
+        options = {
+            "stop_sequences": list(stop_sequences),
+            "response_format": response_format,
+            "tools_to_call_from": list(tools) if tools else None,
+        }
         if not self.takes_images:
-            return self._reply(without_images(messages), on_delta, options)
+            return (yield from self._reply(without_images(messages), ends_early, options))
         try:
-            return self._reply(messages, on_delta, options)
+            return (yield from self._reply(messages, ends_early, options))
         except Exception as error:
             if not (failures.rejects_images(error) and has_images(messages)):
                 raise
             takes_none = not failures.blames_one_image(error)
-        reply = self._reply(without_images(messages), on_delta, options)
+        reply = yield from self._reply(without_images(messages), ends_early, options)
         _logger.warning("The model refused the images in its prompt, and has answered without them.")
         if takes_none:
             self._text_only = True
@@ -104,28 +129,37 @@ class ModelCaller:
                 _text_only_models[id(self.model)] = self.model
         return reply
 
+    def with_parsed_calls(self, reply: ChatMessage) -> ChatMessage:
+        """The reply, with the calls that a `parse_tool_calls` of the user's own finds in its text."""
+        parse = getattr(self.model, "parse_tool_calls", None)
+        if reply.tool_calls or parse is None or is_inherited(parse):
+            return reply
+        try:
+            parsed = as_message(resolve(parse(dataclasses.replace(reply, tool_calls=None))))
+        except Exception as error:
+            raise AgentParsingError(f"The reply's tool call cannot be read: {safe_str(error)}") from error
+        if not parsed.tool_calls:
+            raise AgentParsingError("The reply holds no tool call.")
+        return dataclasses.replace(reply, tool_calls=parsed.tool_calls)
+
     def _reply(
-        self, messages: Sequence[ChatMessage], on_delta: OnDelta | None, options: dict[str, Any]
-    ) -> ChatMessage:
+        self, messages: Sequence[ChatMessage], ends_early: OnDelta | None, options: dict[str, Any]
+    ) -> Replying:
         current_token().check()
         try:
-            reply = self._streamed(messages, on_delta, options) if on_delta else None
+            reply = (yield from self._streamed(messages, ends_early, options)) if ends_early else None
             if reply is None:
                 reply = as_message(resolve(self._generate(messages, options)))
         except Exception as error:
             if isinstance(error, ContextOverflowError) or not failures.is_overflow(error):
                 raise
             raise ContextOverflowError(safe_str(error), failures.status_of(error)) from error
-        usage = reply.token_usage
-        if usage is None:
-            reply.token_usage = self._estimator.estimate(messages, reply)
-        elif not usage.output_tokens and reply.finish_reason == "stop" and (written := reply_tokens(reply)):
-            reply.token_usage = _with_output(usage, written, self._estimator.prompt_tokens(messages))
+        reply.estimated_usage = self._estimator.estimate(messages, reply)
         return reply
 
     def _streamed(
-        self, messages: Sequence[ChatMessage], on_delta: OnDelta, options: dict[str, Any]
-    ) -> ChatMessage | None:
+        self, messages: Sequence[ChatMessage], ends_early: OnDelta, options: dict[str, Any]
+    ) -> Generator[ChatMessageStreamDelta, None, ChatMessage | None]:
         """The reply, or None if it has to be fetched whole."""
         if self._stream is None:
             return None
@@ -137,7 +171,8 @@ class ModelCaller:
             for piece in stream:
                 token.check()
                 deltas.append(delta := as_delta(piece))
-                if on_delta(delta):
+                yield delta
+                if ends_early(delta):
                     deltas.append(ChatMessageStreamDelta(finish_reason="stop"))
                     break
         except failures.StreamCutOffError:
@@ -166,81 +201,6 @@ class ModelCaller:
         return find_listing(self.model_id, address, provider)
 
 
-class _Method:
-    """A model's method, which gets the messages by position and only the keywords that it accepts."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        try:
-            parameters = list(inspect.signature(function).parameters.values())[1:]
-        except (TypeError, ValueError):
-            parameters = []
-        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        self._names = {p.name for p in named}
-        self._takes_any = _takes_any_keyword(function)
-        self._required = {p.name for p in named if p.default is p.empty}
-
-    def __call__(self, messages: Sequence[ChatMessage], options: dict[str, Any]) -> Any:
-        keywords = {
-            name: value
-            for name, value in options.items()
-            if name in self._required or (value is not None and (self._takes_any or name in self._names))
-        }
-        if "stop_sequences" in self._required:
-            keywords["stop_sequences"] = []
-        return self._function(list(messages), **keywords)
-
-
-def generate_method(model: Any) -> Callable[..., Any]:
-    """What to call for a reply. Raises `TypeError` if `model` is no model."""
-    if isinstance(model, type):
-        raise TypeError(f"model must be an instance: write {model.__name__}(...), not {model.__name__}.")
-    generate: Callable[..., Any] | None = getattr(model, "generate", None)
-    if callable(generate) and not _is_inherited_stub(generate):
-        return generate
-    if callable(model) and not _is_inherited_stub(type(model).__call__):
-        function: Callable[..., Any] = model
-        return function
-    raise TypeError(
-        f"{type(model).__name__} is not a model: it has no generate(messages) method. "
-        'Pass an object that has one, or a string such as "openai:MODEL_ID".'
-    )
-
-
-def _is_inherited_stub(method: Any) -> bool:
-    in_base = getattr(method, "__module__", None) in _BASE_MODULES
-    return in_base and getattr(method, "__qualname__", "").startswith("Model.")
-
-
-def _takes_any_keyword(function: Callable[..., Any]) -> bool:
-    try:
-        return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        return False
-
-
-def _streams(model: Any) -> bool:
-    """False where a subclass or a patch replaced `generate` alone, since streaming would bypass it."""
-    for holder in (model, *type(model).__mro__):
-        members = getattr(holder, "__dict__", {})
-        if "generate_stream" in members:
-            method = model.generate_stream
-            return callable(method) and not inspect.isasyncgenfunction(method)
-        if "generate" in members:
-            return False
-    return False
-
-
 def _text_attribute(model: Any, name: str) -> str | None:
     value = getattr(model, name, None)
     return value if isinstance(value, str) else None
-
-
-def _with_output(usage: TokenUsage, output_tokens: int, prompt_tokens: int) -> TokenUsage:
-    """A stream that was ended early may have told the prompt's size, but not the reply's."""
-    return EstimatedUsage(
-        usage.input_tokens or prompt_tokens,
-        output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )

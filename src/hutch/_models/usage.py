@@ -14,10 +14,6 @@ _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 800
 
 
-class EstimatedUsage(TokenUsage):
-    """Counts guessed from the length of the text, so that budgets and compaction still work."""
-
-
 class UsageEstimator:
     """Counts only the messages that were added since the last call, so a long run stays linear."""
 
@@ -32,8 +28,15 @@ class UsageEstimator:
         self._counted = (tuple(messages), total)
         return total
 
-    def estimate(self, messages: Sequence[Message], reply: ChatMessage) -> EstimatedUsage:
-        return EstimatedUsage(self.prompt_tokens(messages), reply_tokens(reply))
+    def estimate(self, messages: Sequence[Message], reply: ChatMessage) -> TokenUsage | None:
+        """The reply's usage with its gaps filled from the length of the text, or None if it has no gap."""
+        usage = reply.token_usage
+        if usage is None:
+            return TokenUsage(self.prompt_tokens(messages), reply_tokens(reply))
+        if usage.output_tokens or reply.finish_reason != "stop" or not (written := reply_tokens(reply)):
+            return None
+        # A stream that was ended early may have told the prompt's size, but not the reply's.
+        return usage + TokenUsage(0 if usage.input_tokens else self.prompt_tokens(messages), written)
 
 
 def reply_tokens(reply: ChatMessage) -> int:

@@ -103,7 +103,7 @@ def default_templates(system_prompt: str) -> PromptTemplates:
             "update_plan_pre_messages": "Pause and take stock.",
             "update_plan_post_messages": (
                 "List the facts that you have learned and those still missing. Then write a revised, short "
-                "numbered plan for the {{ remaining_steps }} steps that you have left. "
+                "numbered plan for the {{ remaining_steps + 1 }} steps that you have left. "
                 "Take no action in this reply."
             ),
         },
@@ -116,14 +116,19 @@ def default_templates(system_prompt: str) -> PromptTemplates:
 
 
 def merged(defaults: Mapping[str, Any], given: Any, where: str = "prompt_templates") -> Any:
-    """The defaults, with whichever templates the user gave in their place."""
+    """The defaults, with whichever templates the user gave in their place.
+
+    Beside a complete set, another key is no misspelling, and is kept.
+    """
     if not isinstance(given, Mapping):
         raise TypeError(f"{where} must be a dict with any of the keys {list(defaults)}.")
     result = copy.deepcopy(dict(defaults))
     for key, value in given.items():
         if key not in defaults:
-            raise ValueError(f"{where} has the unknown key {key!r}. Its keys are {list(defaults)}.")
-        if isinstance(defaults[key], Mapping):
+            if not defaults.keys() <= given.keys():
+                raise ValueError(f"{where} has the unknown key {key!r}. Its keys are {list(defaults)}.")
+            result[key] = value
+        elif isinstance(defaults[key], Mapping):
             result[key] = merged(defaults[key], value, f"{where}[{key!r}]")
         elif isinstance(value, str):
             result[key] = value

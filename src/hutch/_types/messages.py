@@ -122,6 +122,7 @@ class ChatMessage:
 
     In a reply, `reasoning` is thinking that the provider sent apart from the content, and
     `finish_reason` is "stop", "tool_calls", "length" (cut off), "refusal", or None if unknown.
+    `token_usage` is what the model reported. Where that falls short, an agent adds `estimated_usage`.
     """
 
     role: MessageRole
@@ -132,10 +133,16 @@ class ChatMessage:
     _: KW_ONLY
     reasoning: str | None = field(default=None, repr=False)
     finish_reason: str | None = field(default=None, repr=False)
+    estimated_usage: TokenUsage | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.tool_calls is not None:
             self.tool_calls = [_as_tool_call(call) for call in self.tool_calls]
+
+    @property
+    def counted_usage(self) -> TokenUsage | None:
+        """What budgets, costs and compaction go by."""
+        return self.estimated_usage or self.token_usage
 
     @classmethod
     def from_dict(
