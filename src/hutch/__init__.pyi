@@ -1,3 +1,15 @@
+from . import agent_types as agent_types
+from . import agents as agents
+from . import default_tools as default_tools
+from . import gradio_ui as gradio_ui
+from . import local_python_executor as local_python_executor
+from . import mcp_client as mcp_client
+from . import memory as memory
+from . import models as models
+from . import monitoring as monitoring
+from . import remote_executors as remote_executors
+from . import tools as tools
+from . import utils as utils
 from ._agent.base import MultiStepAgent as MultiStepAgent
 from ._agent.code_agent import CodeAgent as CodeAgent
 from ._agent.tool_calling_agent import ToolCallingAgent as ToolCallingAgent
@@ -15,8 +27,14 @@ from ._builtin_tools.web.search_apis import ApiWebSearchTool as ApiWebSearchTool
 from ._builtin_tools.web.search_apis import GoogleSearchTool as GoogleSearchTool
 from ._builtin_tools.web.visit import VisitWebpageTool as VisitWebpageTool
 from ._builtin_tools.web.wikipedia import WikipediaSearchTool as WikipediaSearchTool
+from ._compat.helpers import encode_image_base64 as encode_image_base64
+from ._compat.helpers import get_tool_call_from_text as get_tool_call_from_text
+from ._compat.helpers import handle_agent_output_types as handle_agent_output_types
+from ._compat.helpers import make_image_url as make_image_url
+from ._compat.helpers import parse_json_if_needed as parse_json_if_needed
+from ._compat.helpers import populate_template as populate_template
+from ._compat.helpers import remove_content_after_stop_sequences as remove_content_after_stop_sequences
 from ._console.logger import AgentLogger as AgentLogger
-from ._console.logger import LogLevel as LogLevel
 from ._executors.base import CodeOutput as CodeOutput
 from ._executors.base import PythonExecutor as PythonExecutor
 from ._executors.builtin_modules import BASE_BUILTIN_MODULES as BASE_BUILTIN_MODULES
@@ -28,6 +46,8 @@ from ._executors.remote.docker import DockerExecutor as DockerExecutor
 from ._executors.remote.e2b import E2BExecutor as E2BExecutor
 from ._gradio.chat import GradioUI as GradioUI
 from ._gradio.chat import stream_to_gradio as stream_to_gradio
+from ._gradio.messages import get_step_footnote_content as get_step_footnote_content
+from ._gradio.messages import pull_messages_from_step as pull_messages_from_step
 from ._loop.actions import ActionOutput as ActionOutput
 from ._loop.actions import ToolOutput as ToolOutput
 from ._memory.callbacks import CallbackRegistry as CallbackRegistry
@@ -48,6 +68,7 @@ from ._models.openai import AzureOpenAIModel as AzureOpenAIModel
 from ._models.openai import AzureOpenAIServerModel as AzureOpenAIServerModel
 from ._models.openai import OpenAIModel as OpenAIModel
 from ._models.openai import OpenAIServerModel as OpenAIServerModel
+from ._models.tool_calls import get_tool_json_schema as get_tool_json_schema
 from ._models.transformers import TransformersModel as TransformersModel
 from ._prompts.templates import EMPTY_PROMPT_TEMPLATES as EMPTY_PROMPT_TEMPLATES
 from ._prompts.templates import FinalAnswerPromptTemplate as FinalAnswerPromptTemplate
@@ -80,6 +101,7 @@ from ._types.errors import ModelError as ModelError
 from ._types.errors import RunBusyError as RunBusyError
 from ._types.errors import SandboxError as SandboxError
 from ._types.errors import StoreError as StoreError
+from ._types.logger import LogLevel as LogLevel
 from ._types.messages import ChatMessage as ChatMessage
 from ._types.messages import ChatMessageStreamDelta as ChatMessageStreamDelta
 from ._types.messages import ChatMessageToolCall as ChatMessageToolCall

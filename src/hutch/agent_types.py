@@ -1,5 +1,11 @@
 """Text, images and audio as results, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._values.media import AgentAudio, AgentImage, AgentText, AgentType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = ["AgentAudio", "AgentImage", "AgentText", "AgentType"]

@@ -1,30 +1,12 @@
 """The agents, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._agent.base import MultiStepAgent
-from hutch._agent.code_agent import CodeAgent
-from hutch._agent.tool_calling_agent import ToolCallingAgent
-from hutch._console.logger import LogLevel
-from hutch._loop.actions import ActionOutput, ToolOutput
-from hutch._memory.memory import AgentMemory
-from hutch._prompts.templates import (
-    EMPTY_PROMPT_TEMPLATES,
-    FinalAnswerPromptTemplate,
-    ManagedAgentPromptTemplate,
-    PlanningPromptTemplate,
-    PromptTemplates,
-)
-from hutch._types.errors import (
-    AgentError,
-    AgentExecutionError,
-    AgentGenerationError,
-    AgentMaxStepsError,
-    AgentParsingError,
-    AgentToolCallError,
-    AgentToolExecutionError,
-)
-from hutch._types.messages import ToolCall
-from hutch._types.result import RunResult
-from hutch._types.steps import ActionStep, FinalAnswerStep, PlanningStep, TaskStep
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = [
     "EMPTY_PROMPT_TEMPLATES",

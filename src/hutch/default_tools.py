@@ -1,14 +1,12 @@
 """The built-in tools, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._builtin_tools.final_answer import FinalAnswerTool
-from hutch._builtin_tools.python_interpreter import PythonInterpreterTool
-from hutch._builtin_tools.registry import TOOL_MAPPING
-from hutch._builtin_tools.speech import SpeechToTextTool
-from hutch._builtin_tools.user_input import UserInputTool
-from hutch._builtin_tools.web.search import DuckDuckGoSearchTool, WebSearchTool
-from hutch._builtin_tools.web.search_apis import ApiWebSearchTool, GoogleSearchTool
-from hutch._builtin_tools.web.visit import VisitWebpageTool
-from hutch._builtin_tools.web.wikipedia import WikipediaSearchTool
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = [
     "TOOL_MAPPING",

@@ -1,5 +1,11 @@
 """The Gradio page, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._gradio.chat import GradioUI, stream_to_gradio
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = ["GradioUI", "stream_to_gradio"]

@@ -1,16 +1,12 @@
 """An agent's memory, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._memory.callbacks import CallbackRegistry
-from hutch._memory.memory import AgentMemory
-from hutch._types.messages import ChatMessage, MessageRole, Timing, TokenUsage, ToolCall
-from hutch._types.steps import (
-    ActionStep,
-    FinalAnswerStep,
-    MemoryStep,
-    PlanningStep,
-    SystemPromptStep,
-    TaskStep,
-)
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = [
     "ActionStep",

@@ -1,23 +1,12 @@
 """The models and their messages, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._models.anthropic import AnthropicModel
-from hutch._models.base import REMOVE_PARAMETER, ApiModel, Model
-from hutch._models.deltas import agglomerate_stream_deltas
-from hutch._models.history import get_clean_message_list, tool_role_conversions
-from hutch._models.inference_client import HfApiModel, InferenceClientModel
-from hutch._models.litellm import LiteLLMModel
-from hutch._models.local.model import LocalModel
-from hutch._models.openai import AzureOpenAIModel, AzureOpenAIServerModel, OpenAIModel, OpenAIServerModel
-from hutch._models.transformers import TransformersModel
-from hutch._types.messages import (
-    ChatMessage,
-    ChatMessageStreamDelta,
-    ChatMessageToolCall,
-    ChatMessageToolCallFunction,
-    ChatMessageToolCallStreamDelta,
-    MessageRole,
-    TokenUsage,
-)
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = [
     "REMOVE_PARAMETER",

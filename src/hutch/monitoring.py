@@ -1,7 +1,11 @@
 """Logging and totals, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._console.logger import AgentLogger, LogLevel
-from hutch._memory.monitor import Monitor
-from hutch._types.messages import Timing, TokenUsage
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = ["AgentLogger", "LogLevel", "Monitor", "Timing", "TokenUsage"]

@@ -1,9 +1,11 @@
 """Making and loading tools, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._tools.adapters.gradio import launch_gradio_demo
-from hutch._tools.collection import ToolCollection, load_tool
-from hutch._tools.decorator import tool
-from hutch._tools.schema import AUTHORIZED_TYPES
-from hutch._tools.tool import Tool
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = ["AUTHORIZED_TYPES", "Tool", "ToolCollection", "launch_gradio_demo", "load_tool", "tool"]

@@ -1,16 +1,12 @@
 """Errors and helpers, under the module path that smolagents uses."""
+# ruff: noqa: F401, F403, F405  (every public name is here, and is imported on first use)
 
-from hutch._executors.builtin_modules import BASE_BUILTIN_MODULES
-from hutch._types.errors import (
-    AgentError,
-    AgentExecutionError,
-    AgentGenerationError,
-    AgentMaxStepsError,
-    AgentParsingError,
-    AgentToolCallError,
-    AgentToolExecutionError,
-)
-from hutch._values.text import truncate_content
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hutch import *
+else:
+    from hutch import __getattr__
 
 __all__ = [
     "BASE_BUILTIN_MODULES",

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from support.needs import need_module
 
 from hutch import ChatMessage, ChatMessageStreamDelta, ChatMessageToolCallFunction, MessageRole, Model
-from hutch._models.base import REMOVE_PARAMETER, agglomerate_stream_deltas, get_tool_json_schema
 from hutch._models.deltas import cut_at_stop, until_stop
 from hutch._models.images import image_url, open_data_url
 from hutch._models.retry import retry_after
 from hutch._types.messages import ChatMessageToolCallStreamDelta, text_message
+from hutch.models import REMOVE_PARAMETER, agglomerate_stream_deltas, get_tool_json_schema
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 

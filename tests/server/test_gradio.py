@@ -8,7 +8,9 @@ from support.agents import coder
 from support.needs import need_module
 from support.serving import by_task
 
-from hutch._gradio.chat import GradioUI, _prose, stream_to_gradio
+from hutch import ActionStep, FinalAnswerStep, PlanningStep, TaskStep, Timing, TokenUsage
+from hutch._gradio.markdown import prose
+from hutch.gradio_ui import GradioUI, get_step_footnote_content, pull_messages_from_step, stream_to_gradio
 
 
 @pytest.fixture
@@ -53,10 +55,36 @@ def test_each_visitor_has_a_conversation(gr, resets, second):
     assert isinstance(ui.create_app(), gr.Blocks)
 
 
+def test_a_page_of_ones_own_pulls_messages_from_steps(gr):
+    agent = coder("print('se' + 'en')", "1 / 0", "final_answer('<b>')")
+    steps = [step for step in agent.run("Go", stream=True) if isinstance(step, ActionStep | FinalAnswerStep)]
+    picture = need_module("PIL.Image").new("RGB", (2, 2))
+    steps += [PlanningStep(plan="Look first."), ActionStep(9, observations_images=[picture])]
+
+    def shown(**options):
+        messages = [message for step in steps for message in pull_messages_from_step(step, **options)]
+        assert all(isinstance(one, gr.ChatMessage) and one.role == "assistant" for one in messages)
+        return "\n".join(str(message.content) for message in messages)
+
+    results = ("print('se' + 'en')", "seen", "ZeroDivisionError", "**Final answer:** &lt;b>", "figure.png")
+    assert all(part in shown() for part in (*results, "Look first."))
+    assert all(part in shown(skip_model_outputs=True) for part in results)
+    assert "Look first." not in shown(skip_model_outputs=True)
+    with pytest.raises(ValueError, match="TaskStep"):
+        list(pull_messages_from_step(TaskStep("Go")))
+
+
+def test_a_footnote_has_the_figures_that_are_known():
+    step = ActionStep(1, Timing(1, 2.504), token_usage=TokenUsage(1200, 3))
+    footnote = get_step_footnote_content(step, "Step 1")
+    assert "**Step 1** | Input tokens: 1,200 | Output tokens: 3 | Duration: 1.5s" in footnote
+    assert "|" not in get_step_footnote_content(ActionStep(1), "Step 1")
+
+
 PIECES = ["```", "~~~", "`", "\n", " ", "> ", "- ", "\\", "!", "![a](u)", "[a](u)", "<", "<img src=u>", "py"]
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_prose_holds_no_html_and_no_image(text):
-    assert "<img" not in MarkdownIt().render(_prose(text))
+    assert "<img" not in MarkdownIt().render(prose(text))

@@ -1,0 +1,1 @@
+"""What exists only because smolagents programs import it."""
