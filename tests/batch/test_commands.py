@@ -69,7 +69,15 @@ def test_many_kills_leave_one_result_a_task_and_repeat_no_payment(hutch):
 def test_tasks_from_a_pipe_with_model_flags_and_a_recorded_run(hutch):
     flags = hutch.model(code("final_answer(city * 2)"))
     done = hutch(
-        "batch", "-", "--out", "o.jsonl", "--json", *flags, stdin=b"ID;Task;City\r\n01;Twice;\xc5s\r\n"
+        "batch",
+        "-",
+        "--out",
+        "o.jsonl",
+        "--json",
+        "--encoding",
+        "cp1252",
+        *flags,
+        stdin=b"ID;Task;City\r\n01;Twice;\xc5s\r\n",
     )
     (result,) = results_in(hutch.folder / "o.jsonl")
     assert (done.status, done.json["states"], result["id"], result["output"]) == (

@@ -44,7 +44,7 @@ def add_batch_arguments(parser: argparse.ArgumentParser) -> None:
     add("tasks", nargs="?", metavar="TASKS", help="JSONL, CSV, TSV, Parquet or plain lines; - for a pipe")
     add("--out", metavar="FILE", help="the results, as JSONL")
     add("--task-column", metavar="NAME", help="the column with the task (default: task, or question)")
-    add("--encoding", metavar="NAME", help="the task file's, if it is neither Unicode nor Windows-1252")
+    add("--encoding", metavar="NAME", help="the task file's, such as cp1252 (default: detected)")
     add("--limit", type=_number(int), metavar="N", help="only the first N tasks")
     add("--json", action="store_true", help="print the summary as one JSON object")
     add = parser.add_argument_group("the whole batch").add_argument

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import codecs
 import keyword
 import reprlib
 from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
+from hutch._values.decoding import DecodingError, NotTextError, decode, encoding_of
 from hutch._values.plain import is_instance_of
 from hutch._values.text import cut_middle, safe_repr
 
 _PREVIEW_CHARS = 1_000
 _HEAD_BYTES = 4_096
 _HEAD_LINES = 5
+_BYTES_SEARCHED = 32 << 20
 _METHODS_SHOWN = 30
 
 _brief = reprlib.Repr()
@@ -66,28 +67,20 @@ def preview(value: Any) -> str:
 
 
 def _describe_file(path: Path) -> str:
+    if any(Path(f"{path.resolve()}{suffix}").exists() for suffix in ("-wal", "-journal")):
+        return f"- {path.name!r} (an SQLite database)"  # Opening it would drop this process's locks on it.
+    facts = f"{path.stat().st_size:,} bytes"
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    size = f"{path.stat().st_size:,} bytes"
-    encoding, text = _decode(head)
-    if text is None:
-        return f"- {path.name!r} ({size}, binary)"
-    lines = [cut_middle(line, 300) for line in text.splitlines()[:_HEAD_LINES]]
-    hint = "" if encoding == "utf-8" else f", open it with encoding={encoding!r}"
-    return "\n".join([f"- {path.name!r} ({size}{hint}), which begins:", *lines])
-
-
-def _decode(head: bytes) -> tuple[str, str | None]:
-    """The encoding that reads a file which starts with `head`, and that start; None if it is not text."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        candidates = ["utf-16"]
-    else:
-        candidates = ["utf-8-sig"] if head.startswith(codecs.BOM_UTF8) else ["utf-8", "cp1252"]
-    for encoding in candidates:
         try:
-            text = codecs.getincrementaldecoder(encoding)().decode(head, final=len(head) < _HEAD_BYTES)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return encoding, text
-    return "", None
+            encoding = encoding_of(file, _BYTES_SEARCHED)
+        except NotTextError:
+            return f"- {path.name!r} ({facts}, binary)"
+        except DecodingError as error:
+            encoding = "ascii"
+            facts += f"; {error}, so check the letters that you get, and say which encoding you used"
+        else:
+            facts += "" if encoding == "utf-8" else f", open it with encoding={encoding!r}"
+        file.seek(0)
+        head = decode(file.read(_HEAD_BYTES), encoding, "backslashreplace")
+    lines = [cut_middle(line, 300) for line in head.splitlines()[:_HEAD_LINES]]
+    return "\n".join([f"- {path.name!r} ({facts}), which begins:", *lines])

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urljoin
 
-from hutch._builtin_tools.web.charsets import decode
+from hutch._builtin_tools.web.charsets import body_text
 from hutch._builtin_tools.web.fetch import Reply
 from hutch._values.extras import require
 
@@ -42,11 +42,11 @@ def to_text(reply: Reply, checkpoint: Checkpoint) -> str:
         # Servers send CSV as Excel's type, and a login page as the PDF that was asked for.
         kind = kind if _CONTROL.search(opening.decode("latin-1")) else ""
     if kind in _VAGUE_TYPES or _TEXT_TYPE.search(kind):
-        text = decode(reply.body, reply.charset, may_be_html=kind in _HTML_TYPES + _VAGUE_TYPES)
+        text, warning = body_text(reply.body, reply.charset, may_be_html=kind in _HTML_TYPES + _VAGUE_TYPES)
         if kind in _HTML_TYPES or (kind in _VAGUE_TYPES and _HTML_START.match(text)):
-            return _markdown(text, reply.url, checkpoint)
+            return "\n\n".join(filter(None, [warning, _markdown(text, reply.url, checkpoint)]))
         if "\0" not in text[:1024]:
-            return text.replace("\r\n", "\n")
+            return "\n\n".join(filter(None, [warning, text.replace("\r\n", "\n")]))
     raise UnreadableError(f"It is {kind or 'binary data'}. Only web pages, text and PDF can be read.")
 
 

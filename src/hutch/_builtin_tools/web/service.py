@@ -19,6 +19,7 @@ from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._builtin_tools.web.fetch import Fetcher, FetchError
 from hutch._builtin_tools.web.urls import web_url
 from hutch._control.cancel import current_token, holding
+from hutch._values.decoding import decode
 
 NO_RESULTS = "No results found. Try a shorter or more general query."
 
@@ -53,7 +54,7 @@ class Service:
         except FetchError as error:
             problem = f"{self.name} could not be reached. {self._hidden(str(error))}"
         else:
-            text = reply.body.decode("utf-8-sig", "replace")
+            text = decode(reply.body, "utf-8", "replace")
             if reply.status == 200:
                 return text
             detail = "" if reply.media_type == "text/html" else " ".join(self._hidden(text).split())[:300]

@@ -14,6 +14,7 @@ from typing import Any
 from hutch._tools.mcp.client import MCPClient
 from hutch._tools.mcp.server import Server
 from hutch._tools.tool import Tool
+from hutch._values.decoding import DecodingError, decode
 
 logger = logging.getLogger("hutch")
 
@@ -60,12 +61,12 @@ def _read_json(path: Path) -> Any:
             f"{path} is larger than {_MAX_BYTES // 2**20} MB, too large for an MCP configuration."
         )
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = decode(content)
         # Editors allow comments and trailing commas. Line breaks stay, so that an error's line is right.
         text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
         return json.loads(_TRAILING_COMMA.sub(lambda match: match[1] or "", text))
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not valid text. Save it as UTF-8.") from None
+    except DecodingError as error:
+        raise ValueError(f"{path} cannot be read: {error}. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"{path} is not valid JSON: {error.msg}, on line {error.lineno}.") from None
     except RecursionError:
