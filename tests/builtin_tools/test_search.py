@@ -165,7 +165,7 @@ def test_the_rate_limit_holds_across_threads(site):
 def test_waiting_for_the_rate_limit_can_be_cancelled(site):
     search = ApiWebSearchTool(site.add("/", {}), rate_limit=0.01)
     search("first")
-    assert_cancellable(lambda: search("second"), search._pace._lock.locked)
+    assert_cancellable(lambda: search("second"), search._limiter._queue.locked)
     assert len(site.seen) == 1
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-import time
 from dataclasses import dataclass
 from typing import Protocol
 
+from hutch._control.rate_limit import RateLimiter
 from hutch._run.budget import Budget
 
 
@@ -28,18 +28,14 @@ class Metering(Protocol):
 
 class Meter:
     def __init__(self, limits: Limits) -> None:
-        self._interval = 60 / limits.requests_per_minute if limits.requests_per_minute else 0.0
+        self._per_second = (limits.requests_per_minute or 0) / 60
+        self._limiter = RateLimiter()
         self._budget = limits.budget or Budget()
         self._lock = threading.Lock()
-        self._next_turn = 0.0
         self._tokens, self._cost = 0, 0.0
 
     def reserve(self) -> float:
-        with self._lock:
-            now = time.monotonic()
-            turn = max(self._next_turn, now)
-            self._next_turn = turn + self._interval
-            return turn - now
+        return self._limiter.reserve(self._per_second)
 
     def charge(self, tokens: int, cost: float) -> None:
         with self._lock:

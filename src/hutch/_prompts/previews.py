@@ -76,8 +76,10 @@ def _describe_file(path: Path) -> str:
         except NotTextError:
             return f"- {path.name!r} ({facts}, binary)"
         except DecodingError as error:
-            encoding = "ascii"
-            facts += f"; {error}, so check the letters that you get, and say which encoding you used"
+            encoding, choices = "ascii", " or ".join(f"encoding={name!r}" for name in error.candidates)
+            facts += (
+                f", its encoding cannot be told: try {choices}, check the letters, and say which you used"
+            )
         else:
             facts += "" if encoding == "utf-8" else f", open it with encoding={encoding!r}"
         file.seek(0)

@@ -15,7 +15,7 @@ _NOT_PLAIN = re.compile(rb"\0|\x1b\$")  # UTF-16 and ISO-2022 are valid ASCII to
 _BETWEEN_WORDS = re.compile(rb'[\s,;"<>]+')
 _CANDIDATES = (  # With all that chardet knows, rare code pages win on short files.
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
     *("cp932", "euc_jis_2004", "iso2022_jp_2", "gb18030", "big5hkscs", "cp949"),
     *("iso8859-2", "iso8859-5", "iso8859-7", "iso8859-15", "koi8-r", "koi8-u"),
     *("cp850", "cp852", "cp866", "mac-roman", "mac-cyrillic"),
@@ -24,6 +24,8 @@ _CANDIDATES = (  # With all that chardet knows, rare code pages win on short fil
 
 class DecodingError(ValueError):
     """The message is the cause, as in "it is not text". The caller adds the source, and what to do."""
+
+    candidates: tuple[str, ...] = ()
 
 
 class NotTextError(DecodingError):
@@ -74,9 +76,13 @@ def _code_page(sample: bytes, by_text: dict[str, float], is_whole: bool) -> str:
     likely = above(by_text, _LIKELY) & above(by_words, _LIKELY)
     rivals = above(by_text, _POSSIBLE) & above(by_words, _LIKELY if len(set(words)) > 1 else _POSSIBLE)
     if len(likely) == len(rivals) == 1:
-        return next(name for name in by_text if readings[name] in likely)
-    names = " or ".join(dict.fromkeys([*list(by_text)[:1], *list(by_words)[:2]]))
-    raise DecodingError(f"it is not UTF-8, and its encoding cannot be told (it may be {names})")
+        return next(name for name in _CANDIDATES if readings.get(name) in likely)
+    names = tuple(dict.fromkeys([*list(by_text)[:1], *list(by_words)[:2]]))
+    error = DecodingError(
+        f"it is not UTF-8, and its encoding cannot be told (it may be {' or '.join(names)})"
+    )
+    error.candidates = names
+    raise error
 
 
 def _scores(sample: bytes) -> dict[str, float]:

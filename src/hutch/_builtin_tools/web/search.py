@@ -7,7 +7,6 @@ from typing import Any
 from hutch._builtin_tools.checks import check_choice, check_count, check_text
 from hutch._builtin_tools.web.service import (
     NO_RESULTS,
-    Pace,
     SearchError,
     Service,
     api_key_from,
@@ -16,6 +15,7 @@ from hutch._builtin_tools.web.service import (
     listing,
     plain,
 )
+from hutch._control.rate_limit import RateLimiter
 from hutch._control.threads import spawn, wait
 from hutch._tools.tool import Tool
 from hutch._values.extras import require
@@ -142,12 +142,12 @@ class DuckDuckGoSearchTool(Tool):
         self.max_results = max_results
         self.rate_limit = rate_limit
         self.backend = backend
-        self._pace = Pace()
+        self._limiter = RateLimiter()
         super().__init__()
 
     def forward(self, query: str) -> str:
         check_text("query", query)
-        self._pace.wait(self.rate_limit)
+        self._limiter.wait(self.rate_limit)
         hits = wait(spawn(self._search, query))
         if not hits:
             raise SearchError(NO_RESULTS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,6 @@ from hutch._builtin_tools.checks import check_choice, check_count, check_text
 from hutch._builtin_tools.web.search import DESCRIPTION, QUERY
 from hutch._builtin_tools.web.service import (
     NO_RESULTS,
-    Pace,
     Service,
     api_key_from,
     check_rate_limit,
@@ -21,14 +19,15 @@ from hutch._builtin_tools.web.service import (
     plain,
 )
 from hutch._builtin_tools.web.urls import web_url
+from hutch._control.rate_limit import RateLimiter
 from hutch._tools.tool import Tool
+from hutch._values.secrets import is_secret_name
 
 _GOOGLE_PROVIDERS = {
     "serpapi": ("https://serpapi.com/search.json", "SERPAPI_API_KEY", "organic_results"),
     "serper": ("https://google.serper.dev/search", "SERPER_API_KEY", "organic"),
 }
 _BRAVE = "https://api.search.brave.com/res/v1/web/search"
-_SECRET_NAME = re.compile("key|token|secret|auth|pass|cookie|sig", re.IGNORECASE)
 
 
 class GoogleSearchTool(Tool):
@@ -122,14 +121,14 @@ class ApiWebSearchTool(Tool):
         self.headers = {name: header_value(f"The header {name}", value) for name, value in headers.items()}
         self.params = params or {"count": 10}
         self.rate_limit = rate_limit
-        self._pace = Pace()
+        self._limiter = RateLimiter()
         super().__init__()
 
     def forward(self, query: str) -> str:
         check_text("query", query)
         if self.endpoint == _BRAVE and not self.headers:
             raise ValueError(f"Missing API key. Set {self.api_key_name}, or pass api_key.")
-        self._pace.wait(self.rate_limit)
+        self._limiter.wait(self.rate_limit)
         service = Service("The search API", self.endpoint, self.headers, list(self._secrets()))
         reply = service.json({**self.params, "q": query})
         with service.reading():
@@ -161,5 +160,5 @@ class ApiWebSearchTool(Tool):
         for value in self.headers.values():  # Any header may hold a key, perhaps after "Bearer".
             yield from str(value).split()
         for name, value in (*self.params.items(), *url.params.items()):
-            if _SECRET_NAME.search(name):
+            if is_secret_name(name):
                 yield str(value)

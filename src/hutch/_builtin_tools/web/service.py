@@ -1,4 +1,4 @@
-"""What the search tools share: calling a service, pacing the calls, and hiding the key."""
+"""What the search tools share: calling a service, and hiding its key."""
 
 from __future__ import annotations
 
@@ -6,26 +6,22 @@ import html
 import json
 import os
 import re
-import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from hutch._builtin_tools.checks import check_positive
 from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._builtin_tools.web.fetch import Fetcher, FetchError
 from hutch._builtin_tools.web.urls import web_url
-from hutch._control.cancel import current_token, holding
 from hutch._values.decoding import decode
+from hutch._values.secrets import redact
 
 NO_RESULTS = "No results found. Try a shorter or more general query."
 
 _TIMEOUT_SECONDS = 30
 _MAX_BYTES = 10_000_000
-_SHORTEST_SECRET = 6  # Hiding a value such as "10" or "en" would only garble the message.
 _ADVICE = {
     202: " It takes this client for a robot. Try again later.",
     401: " Check the API key.",
@@ -52,12 +48,14 @@ class Service:
         try:
             reply = fetcher.fetch(url.copy_merge_params(params) if params else url, body)
         except FetchError as error:
-            problem = f"{self.name} could not be reached. {self._hidden(str(error))}"
+            problem = f"{self.name} could not be reached. {redact(str(error), self.secrets)}"
         else:
             text = decode(reply.body, "utf-8", "replace")
             if reply.status == 200:
                 return text
-            detail = "" if reply.media_type == "text/html" else " ".join(self._hidden(text).split())[:300]
+            detail = (
+                "" if reply.media_type == "text/html" else " ".join(redact(text, self.secrets).split())[:300]
+            )
             problem = f"{self.name} answered {reply.status}.{_ADVICE.get(reply.status, '')} {detail}"
         raise SearchError(problem.strip())
 
@@ -75,14 +73,7 @@ class Service:
             raise self.error(f"sent a reply that is not in the expected form ({error}).") from None
 
     def error(self, problem: str) -> SearchError:
-        return SearchError(f"{self.name} {self._hidden(problem)}")
-
-    def _hidden(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                for form in (secret, quote(secret), quote_plus(secret), json.dumps(secret)[1:-1]):
-                    text = text.replace(form, "[hidden]")
-        return text
+        return SearchError(f"{self.name} {redact(problem, self.secrets)}")
 
 
 def api_key_from(variable: str, given: str | None = None) -> str:
@@ -99,24 +90,6 @@ def header_value(what: str, value: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise ValueError(f"{what} holds a line break or a character that is not ASCII. Copy it again.")
     return value
-
-
-class Pace:
-    """Spaces calls out, also those from several threads. A cancelled call uses no turn."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._last = -float("inf")
-
-    def __reduce__(self) -> tuple[type[Pace], tuple[()]]:
-        return Pace, ()
-
-    def wait(self, per_second: float | None) -> None:
-        if not per_second:
-            return
-        with holding(self._lock):
-            current_token().sleep(max(0, self._last + 1 / per_second - time.monotonic()))
-            self._last = time.monotonic()
 
 
 def check_rate_limit(rate_limit: float | None) -> None:
