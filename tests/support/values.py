@@ -33,7 +33,7 @@ class Link:
         return self.inward(self.host.as_variable(value, name))
 
     def declare(self, *types):
-        return self.worker.declare(self.inward(self.host.declare(types)))
+        return self.inward(self.host.declare(types))
 
     def _use_object(self, *request):
         try:

@@ -327,7 +327,7 @@ def test_stand_ins_survive_and_handles_do_not():
     sent = {"parcel": Parcel(Size.BIG), "handle": object(), "db": host.as_variable(random.Random()), "n": 1}
     first.namespace.update(carry(sent, host, first.values))
     new_host = HostValues()
-    second.namespace.update(second.values.declare(carry(new_host.declare([Parcel]), new_host, second.values)))
+    second.namespace.update(carry(new_host.declare([Parcel]), new_host, second.values))
     second.namespace["db"] = "sent again"
 
     lost = second.load(first.dump(skip={"n"}))

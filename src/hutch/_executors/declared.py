@@ -55,6 +55,14 @@ def classes_within(annotations: Iterable[Any]) -> list[type]:
     return found
 
 
+def by_name(types: Iterable[Any]) -> dict[str, Any]:
+    """The names that the code gets. Each of `types` is an annotation, or a name paired with its meaning."""
+    types = list(types)
+    named: dict[str, Any] = dict(one for one in types if type(one) is tuple)
+    given = set(map(id, named.values()))
+    return {cls.__name__: cls for cls in classes_within(types) if id(cls) not in given} | named
+
+
 def hints_of(cls: Any) -> dict[str, Any]:
     """Each field's annotation, less those that name something out of reach."""
     if issubclass(cls, enum.Enum):
@@ -122,7 +130,8 @@ class DeclaredTypes:
 
     def lower(self, value: Any, writer: Writer) -> Node | None:
         if type(value) is _ClassReference:
-            return self.lower_class(value.cls, writer)
+            is_ours = is_declarable(value.cls) or standins.description_of(value.cls)
+            return self.lower_class(value.cls, writer) if is_ours else _lower_other_class(value.cls)
         if not is_declarable(type(value)):
             return None
         cls = _ClassReference(type(value))
@@ -156,6 +165,18 @@ class _ClassReference:
 
 def reference(cls: type) -> object:
     return _ClassReference(cls)
+
+
+def _lower_other_class(cls: Any) -> Node:
+    if isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        defaults = list(getattr(cls, "_field_defaults", {}).values())
+        return Node("namedtuple class", (cls.__name__, tuple(cls._fields), defaults))
+    if isinstance(cls, type) and cls.__module__.partition(".")[0] not in sys.stdlib_module_names:
+        if base := next((base for base in (str, int, float, dict, list) if issubclass(cls, base)), None):
+            cls = base  # Its instances cross as that.
+        elif cls.__module__.startswith(("pydantic.networks", "pydantic.types", "pydantic_core")):
+            cls = str  # The host makes a URL or a secret of text.
+    return Node("type", (cls.__module__, getattr(cls, "__qualname__", cls.__name__)))
 
 
 def _describe_enum(cls: type[enum.Enum]) -> dict[str, Any]:
@@ -203,6 +224,8 @@ def _describe_dataclass_field(field: dataclasses.Field[Any]) -> dict[str, Any]:
 
 def _describe_model_field(name: str, field: Any) -> dict[str, Any]:
     spec = {"name": name, "annotation": _annotation_text(field.annotation), "alias": field.alias}
+    if isinstance(field.validation_alias, str) and field.validation_alias != field.alias:
+        spec["validation_alias"] = field.validation_alias
     spec |= {"init": True, "repr": field.repr, "compare": True, "kw_only": True}
     return spec | {"excluded": bool(field.exclude)} | model_default(field)
 

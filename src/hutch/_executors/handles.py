@@ -93,12 +93,12 @@ class HostValues(Codec):
         kinds = {name: self._kinds[name]._replace(build=build) for name, build in builders.items()}
         return Reader(buffer, self._kinds | kinds, self.place).value()
 
-    def declare(self, types: Iterable[Any]) -> list[Any]:
-        """Something to `encode` for `WorkerValues.declare`. Annotations such as `list[Order]` will do."""
-        classes = declared.classes_within(types)
-        for cls in classes:
+    def declare(self, types: Iterable[Any]) -> dict[str, Any]:
+        """Something to `encode`, which arrives as what `declared.by_name` gives."""
+        names = declared.by_name(types)
+        for cls in declared.classes_within(names.values()):
             self._types.add(cls)
-        return [declared.reference(cls) for cls in classes]
+        return {name: declared.reference(cls) for name, cls in names.items()}
 
     def as_variable(self, value: Any, name: str | None = None) -> Any:
         """Something to `encode` in place of `value`, in which what cannot cross by value is exposed.

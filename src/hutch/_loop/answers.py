@@ -6,17 +6,15 @@ import json
 import re
 from collections.abc import Iterator
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hutch._executors.declared import is_declarable, is_model
 from hutch._memory.callbacks import call_with_optional
 from hutch._tools.render import describe_type, types_in
+from hutch._tools.type_names import TypeNames
 from hutch._values.media import as_agent_type
 from hutch._values.plain import to_plain
 from hutch._values.text import cut_middle, error_text, safe_repr, safe_str
-
-if TYPE_CHECKING:
-    from hutch._run.toolbox import Toolbox
 
 _FENCE = re.compile(r"\A```\w*\s*|\s*```\Z")
 _MAX_ERRORS = 10
@@ -33,12 +31,17 @@ class Answers:
         self._adapter = None if output_type is None else _adapter(output_type)
         self.types = [] if output_type is None else types_in(output_type)
 
-    def format(self, *, as_json: bool) -> str:
-        """What the prompt says of the answer's type."""
+    def format(self, *, as_json: bool, names: TypeNames | None = None) -> str:
+        """What the prompt says of the answer's type. `names` are those of the tools beside it, and grow."""
         if self._adapter is None:
             return ""
         how = "Give objects as JSON. " if as_json and self.types else ""
-        return f"{how}The final answer must be of this type: {describe_type(self.output_type)}"
+        return f"{how}The final answer must be of this type: {describe_type(self.output_type, names)}"
+
+    def declaration(self, names: TypeNames) -> list[tuple[str, Any]]:
+        """For `_declare_types`: the tools' `names`, with those that `format` shows beside them."""
+        self.format(as_json=False, names=names)
+        return list(names.meanings.items())
 
     def typed(self, answer: Any) -> Any:
         """The answer as `output_type`. Text that is the JSON of such a value counts."""
@@ -77,11 +80,11 @@ class Answers:
                 raise AnswerRejected(f"The answer failed the check {name}.")
         return answer
 
-    def presented(self, answer: Any, toolbox: Toolbox) -> Any:
+    def presented(self, answer: Any, output_type: str) -> Any:
         """Untyped text, images and audio are returned as agent types."""
         if self._adapter is not None:
             return answer
-        return as_agent_type(answer, toolbox.specs["final_answer"].output_type)
+        return as_agent_type(answer, output_type)
 
 
 def _adapter(output_type: Any) -> Any:

@@ -38,9 +38,17 @@ class Ending:
         step, answers = run.steps[-1], run.agent._answers()
         assert isinstance(step, ActionStep)
         if step.is_final_answer:
-            return cls("success", answers.presented(step.action_output, run.toolbox))
+            return cls(
+                "success",
+                answers.presented(step.action_output, run.toolbox.specs["final_answer"].output_type),
+            )
         try:
-            return cls("max_steps_error", answers.presented(answers.typed(step.action_output), run.toolbox))
+            return cls(
+                "max_steps_error",
+                answers.presented(
+                    answers.typed(step.action_output), run.toolbox.specs["final_answer"].output_type
+                ),
+            )
         except AnswerRejected as rejection:
             reason = f"The run used all {run.max_steps} steps, and its best guess is no use. {rejection}"
             return cls("max_steps_error", reason=reason, failure=AgentMaxStepsError(reason))

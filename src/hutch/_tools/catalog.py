@@ -13,6 +13,7 @@ from hutch._tools.render import describe_tools
 from hutch._tools.search import Index, words_in
 from hutch._tools.spec import ToolSpec
 from hutch._tools.tool import Tool
+from hutch._tools.type_names import TypeNames
 
 MAX_TOOLS = 40
 MAX_FULL_BYTES = 24_000
@@ -30,6 +31,7 @@ class Catalog:
 
     def __init__(self, specs: Iterable[ToolSpec]) -> None:
         self._specs = list(specs)
+        self._names = TypeNames(spec.name for spec in self._specs)
         counted = sum(spec.name not in _ALWAYS_SHOWN for spec in self._specs)
         self.is_brief = counted > MAX_TOOLS or (
             counted > _HANDFUL and len(self._full_text.encode()) > MAX_FULL_BYTES
@@ -46,14 +48,20 @@ class Catalog:
         shown = [spec for spec in self._specs if spec.name in _ALWAYS_SHOWN]
         listed = [spec for spec in self._specs if spec.name not in _ALWAYS_SHOWN]
         return (
-            f"{describe_tools([ToolSpec(self.search_tool), *shown])}\n\n"
+            f"{describe_tools([ToolSpec(self.search_tool), *shown], self.type_names)}\n\n"
             f"{len(listed):,} more tools are defined. Before you call one, read its signature: "
             f"print({self.search_tool.name}('what you need')) or help(its_name).\n{_listing(listed)}"
         )
 
     @cached_property
     def _full_text(self) -> str:
-        return describe_tools(self._specs)
+        return describe_tools(self._specs, self._names)
+
+    @property
+    def type_names(self) -> TypeNames:
+        """The names of the types of every tool, listed or not."""
+        _ = self._full_text  # Writing it gives them their names.
+        return self._names
 
     @cached_property
     def _index(self) -> Index:
@@ -64,7 +72,7 @@ class Catalog:
         best = self._index.search(query)[: min(max(limit, 1), _MAX_RESULTS)]
         if not best:
             return "No tool matches. Try other words for the action, or for what it acts on."
-        return describe_tools(self._specs[position] for position in best)
+        return describe_tools((self._specs[position] for position in best), self.type_names)
 
 
 def _details(spec: ToolSpec) -> str:

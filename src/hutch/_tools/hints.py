@@ -42,6 +42,9 @@ class Field:
     annotation: Any = Any
     default: Any = REQUIRED
     description: str = ""
+    _: dataclasses.KW_ONLY
+    attribute: str = ""
+    """Where an instance keeps it, if `name` is an alias."""
 
     @property
     def required(self) -> bool:
@@ -215,12 +218,11 @@ def fields_of(cls: Any) -> list[Field]:
 def _pydantic_fields(cls: Any) -> list[Field]:
     if is_model(cls):
         cls.model_rebuild(raise_errors=False)
-    return [
-        from_field_info(
-            info.validation_alias if isinstance(info.validation_alias, str) else name, info.annotation, info
-        )
-        for name, info in cls.__pydantic_fields__.items()
-    ]
+    fields = []
+    for name, info in cls.__pydantic_fields__.items():
+        alias = info.validation_alias if isinstance(info.validation_alias, str) else name
+        fields.append(dataclasses.replace(from_field_info(alias, info.annotation, info), attribute=name))
+    return fields
 
 
 def _class_hints(cls: type) -> dict[str, Any]:

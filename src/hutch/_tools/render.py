@@ -10,39 +10,52 @@ import textwrap
 import types
 from collections.abc import Iterable
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ForwardRef, Literal, get_args, get_origin
+from typing import Any, ForwardRef, Literal, Protocol, get_args, get_origin
 
 from hutch._tools import hints
 from hutch._tools.hints import Field
 from hutch._tools.interface import Interface, Kind
-from hutch._tools.names import is_key, is_valid_name
+from hutch._tools.names import is_valid_name
+from hutch._tools.type_names import TypeNames
+from hutch._values.secrets import is_secret
 from hutch._values.text import safe_repr
-
-if TYPE_CHECKING:
-    from hutch._tools.spec import ToolSpec
 
 _INDENT = "    "
 _MAX_DEFAULT = 80
-_LITERALS = (str, bytes, int, float, types.NoneType, decimal.Decimal, datetime.date, datetime.timedelta)
+_LITERALS = (str, bytes, int, float, types.NoneType)
+_NAMED_LITERALS = (decimal.Decimal, datetime.date, datetime.datetime, datetime.timedelta)
 _LIMIT_WORDS = (">", ">=", "<", "<=", "multiple of", "length >=", "length <=", "matches")
 
 
-def describe_tools(specs: Iterable[ToolSpec]) -> str:
+class DescribedTool(Protocol):
+    name: str
+
+    @property
+    def description(self) -> str: ...
+    @property
+    def interface(self) -> Interface: ...
+    @property
+    def own_prompt(self) -> str | None: ...
+
+
+def describe_tools(specs: Iterable[DescribedTool], names: TypeNames | None = None) -> str:
     """The tools of a prompt, then the types that they mention, each once.
 
     There is no `def`, because small models copy one into their code and invent its body.
     """
     specs = list(specs)
-    writer = Writer(hint for spec in specs if not spec.own_prompt for hint in spec.interface.annotations)
+    writer = Writer(
+        (hint for spec in specs if not spec.own_prompt for hint in spec.interface.annotations), names
+    )
     entries = [spec.own_prompt or writer.entry(spec.name, spec.description, spec.interface) for spec in specs]
     if definitions := writer.definitions():
         entries.append(f"\nTypes (already defined):\n{definitions}")
     return "\n".join(entries)
 
 
-def describe_type(annotation: Any) -> str:
+def describe_type(annotation: Any, names: TypeNames | None = None) -> str:
     """A type as it is written on the first line, then the definitions that it needs."""
-    writer = Writer([annotation])
+    writer = Writer([annotation], names)
     remarks = _remarks(Field("", annotation, description=hints.description_in(annotation)))
     return "\n".join(filter(None, [_commented(writer.type(annotation), remarks), writer.definitions()]))
 
@@ -60,24 +73,17 @@ def _is_plain_dict(cls: type) -> bool:
 class Writer:
     """Writes signatures that share one set of type definitions."""
 
-    def __init__(self, annotations: Iterable[Any] = ()) -> None:
-        self._names: dict[type, str] = {}
-        self._defined: list[type] = []
-        variants: dict[str, list[str]] = {}
-        names = {}
-        definition = functools.cache(self._definition)
+    def __init__(self, annotations: Iterable[Any] = (), names: TypeNames | None = None) -> None:
+        self._names = names or TypeNames()
+        self._defined: dict[str, type] = {}
+        definition = functools.cache(lambda cls: Writer()._definition(cls))
         for cls in hints.definitions_in(annotations):
             if _fits_inline(cls):
                 continue
-            # Tools with schemas each make their own dict types: equal ones merge, and others get a number.
-            known = variants.setdefault(cls.__name__, [])
-            text = "\n".join(dict.fromkeys(map(definition, hints.definitions_in([cls]))))
-            if text not in known:
-                known.append(text)
-                self._defined.append(cls)
-            if known.index(text) and hints.is_dict_type(cls):
-                names[cls] = f"{cls.__name__}{known.index(text) + 1}"
-        self._names = names
+            # Tools with schemas each make their own dict types: equal ones merge.
+            parts = hints.definitions_in([cls]) if _is_plain_dict(cls) else ()
+            text = "\n".join(dict.fromkeys(map(definition, parts)))
+            self._defined.setdefault(self._names.name_of(cls, text), cls)
 
     def entry(self, name: str, description: str, interface: Interface) -> str:
         body = textwrap.indent(_documentation(description, interface), _INDENT)
@@ -106,15 +112,15 @@ class Writer:
         return f"{name}({', '.join(parts)}) -> {self.type(interface.result)}"
 
     def definitions(self) -> str:
-        return "\n".join(map(self._definition, self._defined))
+        return "\n".join(map(self._definition, self._defined.values()))
 
     def type(self, annotation: Any, aliases: tuple[Any, ...] = ()) -> str:
         hint, marks = hints.split(annotation)
         origin, arguments = get_origin(hint), get_args(hint)
         if shown := [mark.text for mark in marks if isinstance(mark, hints.Shown)]:
-            return shown[0]
+            return self._names.as_written(shown[0])
         if origin is Literal:
-            return f"Literal[{', '.join(_value(choice) or '...' for choice in arguments)}]"
+            return f"{self._name(Literal)}[{', '.join(self._value(choice) or '...' for choice in arguments)}]"
         if hints.is_alias(hint) and hint not in aliases:
             return self.type(hint.__value__, (*aliases, hint))
         if _fits_inline(hint):
@@ -131,18 +137,18 @@ class Writer:
         if hint is types.NoneType or hint is ...:
             return "..." if hint is ... else "None"
         if isinstance(hint, str | ForwardRef):
-            return str(getattr(hint, "__forward_arg__", hint))
-        return (hints.is_class(hint) and self._names.get(hint)) or getattr(hint, "__name__", "Any")
+            return self._names.as_written(getattr(hint, "__forward_arg__", str(hint)))
+        return self._names.name_of(hint if hasattr(hint, "__name__") else Any)
 
     def _field(self, field: Field) -> str:
         text = f"{field.name}: {self.type(field.annotation)}"
-        return text if field.default is hints.REQUIRED else f"{text} = {_shown_default(field) or '...'}"
+        return text if field.default is hints.REQUIRED else f"{text} = {self._shown_default(field) or '...'}"
 
     def _definition(self, cls: Any) -> str:
         name, summary = self._name(cls), _summary(cls)
         if hints.is_enum(cls):
-            head = f"class {name}(Enum):"
-            lines = ["; ".join(f"{member.name} = {_value(member.value) or '...'}" for member in cls)]
+            head = f"class {name}({self._name(Enum)}):"
+            lines = ["; ".join(f"{member.name} = {self._value(member.value) or '...'}" for member in cls)]
         elif _is_plain_dict(cls) or hints.is_named_tuple(cls):
             head = f"{name} is a plain {'dict' if _is_plain_dict(cls) else 'tuple'} of:"
             lines = [self._key(field) for field in hints.fields_of(cls)]
@@ -153,9 +159,22 @@ class Writer:
 
     def _key(self, field: Field) -> str:
         name = field.name if is_valid_name(field.name) else repr(field.name)
-        default = None if field.required or field.default is None else _shown_default(field)
+        default = None if field.required or field.default is None else self._shown_default(field)
         status = "" if field.required else f" (default {default})" if default else " (optional)"
         return _commented(f"{name}: {self.type(field.annotation)}{status}", _remarks(field))
+
+    def _shown_default(self, field: Field) -> str | None:
+        """A default as source code, unless it is long, no literal, or likely to be a key."""
+        text = None if is_secret(field.name, field.default) else self._value(field.default)
+        return text if text and len(text) <= _MAX_DEFAULT else None
+
+    def _value(self, value: Any) -> str | None:
+        if isinstance(value, Enum):
+            name = self._name(type(value))
+            return f"{name}.{value.name}" if is_valid_name(value.name) else f"{name}({value.value!r})"
+        if type(value) in _NAMED_LITERALS and _is_literal(value):
+            return self._name(type(value)) + "".join(repr(value).partition("(")[1:])
+        return safe_repr(value) if _is_literal(value) else None
 
 
 def _fits_inline(hint: Any) -> bool:
@@ -167,26 +186,15 @@ def _fits_inline(hint: Any) -> bool:
     )
 
 
-def _shown_default(field: Field) -> str | None:
-    """A default as source code, unless it is long, no literal, or likely to be a key."""
-    if is_key(field.name, field.default):
-        return None
-    text = _value(field.default)
-    return text if text and len(text) <= _MAX_DEFAULT else None
-
-
-def _value(value: Any) -> str | None:
-    if isinstance(value, Enum):
-        return f"{type(value).__name__}.{value.name}"
-    return safe_repr(value) if _is_literal(value) else None
-
-
 def _is_literal(value: Any, depth: int = 0) -> bool:
+    """Whether its `repr` is source code that needs no import."""
     if type(value) is dict:
-        has_key = any(is_key(name, item) for name, item in value.items())
+        has_key = any(is_secret(name, item) for name, item in value.items())
         return not has_key and _is_literal(list(value.items()), depth)
     if type(value) in (list, tuple, set, frozenset):
         return depth < 4 and all(_is_literal(item, depth + 1) for item in value)
+    if type(value) in _NAMED_LITERALS:
+        return not depth and getattr(value, "tzinfo", None) is None
     return isinstance(value, _LITERALS)
 
 
@@ -198,7 +206,8 @@ def _documentation(description: str, interface: Interface) -> str:
 
 def _remarks(field: Field) -> str:
     """A field's description and constraints, on one line."""
-    limits = ", ".join(dict.fromkeys(_limits(field.annotation)))
+    attribute = [f"read as .{field.attribute}"] if field.attribute not in ("", field.name) else []
+    limits = ", ".join(dict.fromkeys([*_limits(field.annotation), *attribute]))
     text = " ".join(field.description.split())
     return f"{text} ({limits})" if text and limits else text or limits
 

@@ -1,5 +1,6 @@
 """The confined process that holds the variables and answers the host's requests."""
 
+import contextlib
 import io
 import os
 import resource
@@ -57,6 +58,7 @@ class Worker:
             "names": lambda _: (list(self._interpreter.variables()), {}),
             "describe": lambda _: (self._interpreter.describe_variables(), {}),
             "restore": self._restore,
+            "snapshot": self._snapshot,
         }
 
     def serve(self, keep_warm: bool) -> NoReturn:
@@ -104,10 +106,10 @@ class Worker:
 
     def _declare(self, declaration: bytes) -> None:
         try:
-            classes = self._values.decode(declaration)
+            names = self._values.decode(declaration)
         except RejectedValue as error:  # The others are still of use, and a value of this one says why not.
-            classes = [each for each in error.partial if isinstance(each, type)]
-        self._interpreter.builtins.update(self._values.declare(classes))
+            names = {name: each for name, each in error.partial.items() if callable(each)}
+        self._interpreter.builtins.update(names)
 
     def _encode(self, value: Any, report: Report) -> frames.Buffers:
         try:
@@ -158,7 +160,7 @@ class Worker:
             "error": outcome.error,
             "out_of_memory": isinstance(outcome.exception, MemoryError),
             "audit": isinstance(outcome.exception, OSError),  # Perhaps a file that reached the limit.
-            "notes": outcome.notes,
+            "notes": [*outcome.notes, *self._values.take_losses()],
             "images": [_as_image(png) for png in outcome.figures],
         }
         if wants_value or outcome.is_final or _is_small(outcome.value):
@@ -187,11 +189,16 @@ class Worker:
         except DamagedFrame as error:
             return None, {"error": str(error)}
 
-    def _write_snapshot(self, destination: socket.socket) -> None:
+    def _snapshot(self, _: None) -> tuple[bytes, Report]:
         from .values import snapshot
 
         namespace, sources = self._interpreter.namespace, self._interpreter.sources
-        blob = snapshot.dump(namespace, self._values, sources=sources, home=self._workspace)
+        # What a `__reduce__` prints belongs to no step.
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            return snapshot.dump(namespace, self._values, sources=sources, home=self._workspace), {}
+
+    def _write_snapshot(self, destination: socket.socket) -> None:
+        blob, _ = self._snapshot(None)
         for buffer in frames.pack(frames.DONE, 0, [blob]):
             destination.sendall(buffer)
 

@@ -13,6 +13,7 @@ from typing import Any
 from . import arrays, images, standard, tables
 from .errors import RejectedValue, UnsendableValue, require
 from .format import KINDS, Buffer, Node, all_of, kind
+from .losses import current_losses
 from .reader import Reader
 from .writer import Writer
 
@@ -30,6 +31,11 @@ class Codec:
         self._kinds = {**KINDS, "namedtuple": kind(self._namedtuple, str, tuple, tuple)}
         self._namedtuples: dict[tuple[str, tuple[str, ...]], Any] = {}
         self._namedtuple_room = _MAX_NAMEDTUPLE_FIELDS
+        self._losses: list[str] = []
+
+    def take_losses(self) -> list[str]:
+        """What the values that crossed since the last call have lost, in words for the model."""
+        return [self._losses.pop(0) for _ in self._losses[:]]
 
     def encode(self, value: Any, *, drain: bool = True) -> list[bytes | memoryview]:
         """One frame, as buffers to write in turn. Large arrays are not copied, so write them at once.
@@ -40,14 +46,22 @@ class Codec:
         writer = Writer(self._lower)
         if not drain:
             writer.drain = False
-        return writer.frame(value)
+        outer = current_losses.set(self._losses if drain else None)
+        try:
+            return writer.frame(value)
+        finally:
+            current_losses.reset(outer)
 
     def decode(self, buffer: Buffer) -> Any:
         """The value in one whole frame. Raises `DamagedFrame` or `RejectedValue`.
 
         A writable buffer of 64 KiB or more is given away: arrays go on living in it. Do not reuse it.
         """
-        return Reader(buffer, self._kinds, self.place).value()
+        outer = current_losses.set(self._losses)
+        try:
+            return Reader(buffer, self._kinds, self.place).value()
+        finally:
+            current_losses.reset(outer)
 
     def _lower(self, value: Any, writer: Writer) -> Any:
         cls = type(value)

@@ -101,6 +101,9 @@ class Record:
     """The host's number for the instance that this one is a copy of."""
     model_fields_set: set[str]
 
+    def __class_getitem__(cls, arguments: Any) -> type:
+        return cls
+
     def __setstate__(self, state: Any) -> None:
         fields, slots = state if isinstance(state, tuple) else (state, {})
         vars(self).update(fields or {})
@@ -137,7 +140,11 @@ class Model(Record):
             given["root"] = args[0]
         elif args:
             raise TypeError(f"{name}() takes its fields by keyword: {', '.join(self._names())}")
-        aliases = {spec["alias"]: spec["name"] for spec in description["fields"] if spec["alias"]}
+        aliases = {
+            spec.get(key): spec["name"]
+            for spec in description["fields"]
+            for key in ("alias", "validation_alias")
+        }
         given = {aliases.get(key, key): value for key, value in given.items()}
         if not description["allows_extra"] and (unknown := sorted(given.keys() - self._names())):
             raise TypeError(f"{name} has no field {unknown[0]!r}. Its fields: {', '.join(self._names())}")

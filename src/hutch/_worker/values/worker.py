@@ -7,7 +7,7 @@ import sys
 import types
 from typing import Any
 
-from . import standins
+from . import standins, typenames
 from .codec import Codec
 from .errors import RejectedValue
 from .format import ANY, MAYBE_STR, Node, kind
@@ -39,14 +39,12 @@ class WorkerValues(Codec):
             "exposed": kind(self._exposed, int, str, dict, list),
             "method": kind(Method, Exposed, str),
             "class": kind(self.stand_in, (dict, str)),
+            "type": kind(typenames.build_type, str, str),
+            "namedtuple class": kind(self._named_tuple_class, str, tuple, list),
             "member": kind(standins.build_member, ANY, MAYBE_STR, ANY),
             "record": kind(standins.build_record, type, dict, (list, type(None))),
             "copy": kind(standins.build_record, type, dict, (list, type(None)), int),
         }
-
-    def declare(self, declaration: list[type]) -> dict[str, type]:
-        """The stand-ins, by name, for what `HostValues.declare` returned and `decode` has read."""
-        return {cls.__name__: cls for cls in declaration}
 
     def stand_in(self, description: dict[str, Any] | str) -> type:
         """The one class for a description, or for the key of one that came earlier."""
@@ -59,6 +57,11 @@ class WorkerValues(Codec):
             except (TypeError, ValueError, SyntaxError) as error:
                 raise RejectedValue(f"The class {description['name']} cannot cross: {error}") from None
         return self._stand_ins[key]
+
+    def _named_tuple_class(self, name: str, fields: tuple[str, ...], defaults: list[Any]) -> Any:
+        """Tools' results of this type are instances of it too."""
+        cls = typenames.build_named_tuple(name, fields, defaults)
+        return self._namedtuples.setdefault((name, fields), cls)
 
     def _exposed(self, handle_id: int, type_name: str, methods: dict[str, str], names: list[str]) -> Exposed:
         return Exposed(handle_id, type_name, methods, names, self._use_object)
