@@ -11,6 +11,7 @@ _PROVIDER_PREFIXES = (
     "ANTHROPIC_",
     "OLLAMA_",
     "HUTCH_MODEL",
+    "HUTCH_API_KEY",
     "HF_TOKEN",
     "HUGGING_FACE_HUB_TOKEN",
 )

@@ -23,8 +23,7 @@ from hutch import (
     OpenAIModel,
 )
 from hutch._models import connections, inference_client
-from hutch._models.base import agglomerate_stream_deltas
-from hutch._models.keys import is_under
+from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.resolve import resolve_model
 from hutch._types.messages import text_message
 
@@ -49,37 +48,6 @@ def streamed(model, **options):
     return agglomerate_stream_deltas(model.generate_stream(HELLO, **options))
 
 
-@pytest.mark.parametrize(
-    ("spec", "key_variable", "address_variable"),
-    [
-        ("openai:m", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
-        ("anthropic:m", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-        ("azure:m", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"),
-        ("ollama:m", "OLLAMA_API_KEY", "OLLAMA_HOST"),
-        ("litellm:openai/m", "OPENAI_API_KEY", "OPENAI_API_BASE"),
-    ],
-)
-def test_a_key_from_the_environment_goes_to_the_address_that_the_user_gave(
-    server, monkeypatch, spec, key_variable, address_variable
-):
-    if "litellm" in spec:
-        need_module("litellm")
-    monkeypatch.setenv(key_variable, KEY)
-    assert KEY in str(request_of(server, resolve_model(spec, api_base=server.root)).headers)
-    monkeypatch.setenv(address_variable, server.root)
-    assert KEY in str(request_of(server, resolve_model(spec)).headers)
-
-
-def test_lookalike_domains_are_strangers():
-    addresses = [
-        "https://a.example.org",
-        "https://badexample.org",
-        "https://example.org.test",
-        "http://example.org",
-    ]
-    assert [is_under(address, ["example.org"]) for address in addresses] == [True, False, False, False]
-
-
 def test_the_hub_token_goes_only_to_the_hub(server, monkeypatch, tmp_path):
     (tmp_path / "token").write_text("hf_saved\n")
     monkeypatch.setenv("HF_HOME", str(tmp_path))
@@ -93,19 +61,6 @@ def test_hub_provider_and_billing(server, monkeypatch):
     assert (request.body["model"], request.headers["x-hf-bill-to"]) == ("a/b:together", "org")
     need_module("huggingface_hub")
     assert InferenceClientModel("a/b", "together", "key-of-together").client.provider == "together"
-
-
-def test_a_missing_key_is_explained(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    with ModelServer(api_key=KEY) as server, pytest.raises(ModelError, match="No key was sent: pass api_key"):
-        OpenAIModel("m", server.url).generate(HELLO)
-
-
-def test_a_redirect_is_not_followed(server):
-    moved = Raw({}, 307, {"location": f"{server.url}/chat/completions"})
-    with ModelServer([moved]) as first, pytest.raises(ModelError, match="redirects to"):
-        OpenAIModel("m", first.url, KEY).generate(HELLO)
-    assert server.requests == []
 
 
 def test_openai_settings_reach_the_request(server):

@@ -11,7 +11,8 @@ from hutch._models.explain import Fault, Kind, fault_in
 from hutch._models.foreign import finish_reason, member, token_count
 from hutch._models.history import Message, Part, is_image, tool_role_conversions, turns, url_of
 from hutch._models.images import split_data_url
-from hutch._models.keys import checked_address, environment_key
+from hutch._models.keys import checked_address
+from hutch._models.provider_keys import ProviderKey
 from hutch._models.remote import HttpModel, either, refuse_beside_client
 from hutch._models.streaming import WholeReply
 from hutch._types.messages import (
@@ -33,12 +34,13 @@ class AnthropicModel(HttpModel):
     """A Claude model. With `prompt_caching`, each step pays in full only for what it adds to the prompt.
 
     The defaults come from `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`; `api_key=""` sends no key.
+    Another `api_base` gets `HUTCH_API_KEY`, never Anthropic's key.
     Other keyword arguments, such as `max_tokens` or `thinking`, go into every request.
     """
 
     _path = "/v1/messages"
     _client_method = "messages.create"
-    _key_variable = "ANTHROPIC_API_KEY"
+    _provider_key = ProviderKey("anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
 
     def __init__(
         self,
@@ -56,8 +58,7 @@ class AnthropicModel(HttpModel):
         configured = os.environ.get("ANTHROPIC_BASE_URL")
         address = either("base_url", api_base, settings) or configured or ANTHROPIC_ADDRESS
         address = checked_address(str(address), "api_base").rstrip("/").removesuffix("/v1")
-        if (api_key := either("api_key", api_key, settings)) is None:
-            api_key = environment_key(self._key_variable)
+        api_key = either("api_key", api_key, settings)
         self.prompt_caching = prompt_caching
         super().__init__(model_id, address, api_key, settings, **kwargs)
 

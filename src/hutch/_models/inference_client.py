@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from hutch._models.keys import checked_address, is_under
+from hutch._models.keys import checked_address
 from hutch._models.openai import OpenAICompatibleModel
+from hutch._models.provider_keys import ProviderKey
 from hutch._models.remote import either, refuse_beside_client
 from hutch._models.transport import Events, sdk_events
 from hutch._values.extras import require
@@ -16,7 +17,6 @@ from hutch._values.extras import require
 DEFAULT_MODEL_ID = "Qwen/Qwen3-Next-80B-A3B-Thinking"
 
 _ROUTER = "https://router.huggingface.co/v1"
-_OWN_DOMAINS = ("huggingface.co", "endpoints.huggingface.cloud")
 
 
 class InferenceClientModel(OpenAICompatibleModel):
@@ -26,7 +26,7 @@ class InferenceClientModel(OpenAICompatibleModel):
     provider's own key as `api_key`, requests go straight to that provider, which needs the `hub` extra.
     """
 
-    _key_variable = "HF_TOKEN"
+    _provider_key = ProviderKey("huggingface", "HF_TOKEN")
     _address_argument = "base_url"
 
     def __init__(
@@ -72,7 +72,7 @@ class InferenceClientModel(OpenAICompatibleModel):
         if bill_to:
             headers["x-hf-bill-to"] = bill_to
         self._direct = bool(key and not key.strip().startswith("hf_") and provider not in (None, "auto"))
-        if key is None and is_under(address, _OWN_DOMAINS):
+        if key is None and self._provider_key.belongs_to(address):
             key = _saved_token()
         settings["default_headers"] = headers
         super().__init__(
@@ -103,11 +103,6 @@ class InferenceClientModel(OpenAICompatibleModel):
         if self.provider not in (None, "auto"):
             request = request | {"model": f"{request['model']}:{self.provider}"}
         return super()._send(request)
-
-    def _key_advice(self) -> str:
-        if self._api_key or self.base_url is None:
-            return super()._key_advice()
-        return "No key was sent: pass token. Your Hugging Face token goes only to Hugging Face's own servers."
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -26,17 +26,8 @@ def environment_key(variable: str) -> str | None:
     return clean_key(os.environ.get(variable)) or None
 
 
-def is_under(address: str, domains: Iterable[str]) -> bool:
-    """Whether `address` is an HTTPS server in one of these domains."""
-    scheme, host, _ = _origin(address)
-    return scheme == "https" and any(f".{host}".endswith(f".{domain}") for domain in domains)
-
-
 def checked_address(address: str, argument: str) -> str:
-    try:
-        scheme, host, _ = _origin(address)
-    except (ValueError, AttributeError):
-        scheme = host = ""
+    scheme, host, _ = origin(address)
     if scheme not in ("http", "https") or not host:
         raise ValueError(f"{argument} must be a URL that starts with http:// or https://, and names a host.")
     return address.strip()
@@ -78,6 +69,10 @@ def _public(value: Any) -> Any:
     return value
 
 
-def _origin(address: str) -> tuple[str, str, int]:
-    parts = urlsplit(address.strip())
-    return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+def origin(address: str) -> tuple[str, str, int]:
+    """The scheme, host and port. What is no URL has none."""
+    try:
+        parts = urlsplit(address.strip())
+        return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    except (ValueError, AttributeError):
+        return "", "", 0

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from hutch._models.bridge import from_async
 from hutch._models.chat_completions import ChatCompletionsModel
 from hutch._models.explain import Fault, Kind
 from hutch._models.foreign import member
-from hutch._models.keys import checked_address
+from hutch._models.keys import checked_address, environment_key
+from hutch._models.provider_keys import OTHER_KEY_VARIABLE, ProviderKey
 from hutch._models.transport import Events, sdk_events
+from hutch._types.errors import ModelError
 from hutch._values.extras import require
 
 _TEXT_ONLY_PROVIDERS = ("ollama", "groq", "cerebras")
+_NO_KEY = "none"  # Given no key or an empty one, LiteLLM takes the provider's from the environment.
+_CLOUD_CREDENTIALS = {
+    "bedrock": ("api_key", "aws_secret_access_key"),
+    "sagemaker": ("aws_secret_access_key",),
+    "vertex": ("vertex_credentials",),
+}
+"""For these, LiteLLM sends the machine's own credentials unless it has one of these arguments."""
 
 
 class LiteLLMModel(ChatCompletionsModel):
@@ -55,6 +64,7 @@ class LiteLLMModel(ChatCompletionsModel):
 
     def _send(self, request: dict[str, Any]) -> Events:
         request = {"api_base": self.api_base, "api_key": self._api_key, "max_retries": 0} | request
+        request["api_key"] = self._key_for(request)
         # A replaced or wrapped `completion` is what the user wants called.
         if not getattr(self.client.completion, "__module__", "").startswith("litellm."):
             return sdk_events(self.client.completion, request)
@@ -73,8 +83,37 @@ class LiteLLMModel(ChatCompletionsModel):
         finally:
             await result.aclose()
 
+    def _key_for(self, request: Mapping[str, Any]) -> str | None:
+        """None lets LiteLLM read the environment."""
+        key: str | None = request["api_key"]
+        address = request.get("base_url") or request["api_base"] or member(self.client, "api_base")
+        if not isinstance(address, str) or (own := self._provider_key(request, address)).belongs_to(address):
+            return _NO_KEY if key == "" else key
+        key = environment_key(OTHER_KEY_VARIABLE) if key is None else key
+        if (arguments := _CLOUD_CREDENTIALS.get(own.provider)) is None:
+            return key or _NO_KEY
+        if not any(map({**request, "api_key": key}.get, arguments)):
+            raise ModelError(
+                "LiteLLM would send this machine's cloud credentials to api_base. "
+                f"Pass {' or '.join(arguments)}, or set {own.address_variable} to that address."
+            )
+        return key
+
+    def _provider_key(self, request: Mapping[str, Any], address: str | None) -> ProviderKey:
+        try:
+            name = self.client.get_llm_provider(self.model_id, request.get("custom_llm_provider"), address)[1]
+            usual = self.client.get_llm_provider(self.model_id, name)[3]
+        except Exception:  # The call itself reports a model that LiteLLM does not know.
+            name, usual = "", None
+        family, prefix = name.partition("_")[0], name.upper().removesuffix("_CHAT")
+        others = usual, os.environ.get(f"{prefix}_BASE_URL")
+        return ProviderKey(family, "the provider's variable", f"{prefix}_API_BASE", others)
+
     def _key_advice(self) -> str:
-        return "Pass a valid one as api_key, or set the provider's variable in the environment."
+        own = self._provider_key(self.kwargs, self.api_base)
+        is_foreign = self.api_base and not own.belongs_to(self.api_base)
+        was_sent = self._api_key or not is_foreign or environment_key(OTHER_KEY_VARIABLE)
+        return own.advice(self.api_base, bool(was_sent))
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from hutch._models.chat_completions import ChatCompletionsModel
 from hutch._models.keys import checked_address, clean_key, environment_key
+from hutch._models.provider_keys import ProviderKey
 from hutch._models.remote import HttpModel, either, refuse_beside_client
 
 OPENAI_ADDRESS = "https://api.openai.com/v1"
@@ -23,10 +24,11 @@ class OpenAIModel(OpenAICompatibleModel):
     """A model on OpenAI, or on the compatible server at `api_base`.
 
     The defaults come from `OPENAI_BASE_URL` and `OPENAI_API_KEY`; `api_key=""` sends no key.
+    Another `api_base` gets `HUTCH_API_KEY`, never OpenAI's key.
     Other keyword arguments, such as `temperature`, go into every request.
     """
 
-    _key_variable = "OPENAI_API_KEY"
+    _provider_key = ProviderKey("openai", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 
     def __init__(
         self,
@@ -49,15 +51,16 @@ class OpenAIModel(OpenAICompatibleModel):
         address = either("base_url", api_base, settings) or configured or OPENAI_ADDRESS
         address = checked_address(str(address), "api_base")
         api_key = either("api_key", api_key, settings)
+        is_own = self._provider_key.belongs_to(address)
         account = {
-            "openai-organization": self.organization or environment_key("OPENAI_ORG_ID"),
-            "openai-project": self.project or environment_key("OPENAI_PROJECT_ID"),
+            "openai-organization": self.organization or (is_own and environment_key("OPENAI_ORG_ID")),
+            "openai-project": self.project or (is_own and environment_key("OPENAI_PROJECT_ID")),
         }
-        self._account = {name: value for name, value in account.items() if value}
+        self._account = {name: str(value) for name, value in account.items() if value}
         super().__init__(
             model_id,
             address,
-            environment_key(self._key_variable) if api_key is None else api_key,
+            api_key,
             settings,
             custom_role_conversions=custom_role_conversions,
             flatten_messages_as_text=flatten_messages_as_text,
@@ -79,7 +82,7 @@ class AzureOpenAIModel(OpenAIModel):
     """
 
     provider = "azure"
-    _key_variable = "AZURE_OPENAI_API_KEY"
+    _provider_key = ProviderKey("azure", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT")
     _address_argument = "azure_endpoint"
 
     def __init__(
@@ -115,11 +118,12 @@ class AzureOpenAIModel(OpenAIModel):
         self._ad_token = clean_key(settings.pop("azure_ad_token", None))
         self._ad_token_provider = settings.pop("azure_ad_token_provider", None)
         api_key = either("api_key", api_key, settings)
-        if api_key is None and not (self._ad_token or self._ad_token_provider):
+        if self._ad_token or self._ad_token_provider:
+            api_key = api_key or ""
+        elif api_key is None and self._provider_key.belongs_to(endpoint):
             self._ad_token = environment_key("AZURE_OPENAI_AD_TOKEN")
-            api_key = environment_key(self._key_variable)
         address = self._address(endpoint, self._deployment or model_id)
-        super().__init__(model_id, address, api_key or "", client_kwargs=settings, **kwargs)
+        super().__init__(model_id, address, api_key, client_kwargs=settings, **kwargs)
 
     def _address(self, endpoint: str, deployment: str) -> str:
         if "/openai/deployments/" in endpoint and "api-version=" in endpoint:  # The portal's "target URI".
@@ -158,15 +162,12 @@ class AzureOpenAIModel(OpenAIModel):
 class OllamaModel(OpenAICompatibleModel):
     """What "ollama:MODEL_ID" stands for: the server at `OLLAMA_HOST`, or on this machine."""
 
-    _key_variable = "OLLAMA_API_KEY"
-
     def __init__(
         self, model_id: str, api_base: str | None = None, api_key: str | None = None, **kwargs: Any
     ) -> None:
         configured = _ollama_address(os.environ.get("OLLAMA_HOST", "").strip() or "127.0.0.1")
         address = _ollama_address(api_base) if api_base else configured
-        if api_key is None:
-            api_key = environment_key(self._key_variable)
+        self._provider_key = ProviderKey("ollama", "OLLAMA_API_KEY", "OLLAMA_HOST", (configured,))
         super().__init__(model_id, address, api_key, kwargs.pop("client_kwargs", None) or {}, **kwargs)
 
 

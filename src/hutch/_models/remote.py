@@ -12,6 +12,7 @@ from hutch._models.deltas import until_stop
 from hutch._models.explain import Explainer, Fault, as_fault
 from hutch._models.history import Message
 from hutch._models.keys import clean_key, public_address, secrets_in
+from hutch._models.provider_keys import ProviderKey
 from hutch._models.streaming import StreamingModel
 from hutch._models.transport import Events, Post, join_url, sdk_events
 from hutch._types.errors import ModelError
@@ -111,7 +112,7 @@ class HttpModel(RemoteModel):
     api_base: str
     _path = ""
     _client_method = ""
-    _key_variable = ""
+    _provider_key: ProviderKey
 
     def __init__(
         self,
@@ -135,6 +136,8 @@ class HttpModel(RemoteModel):
                 f"{type(self).__name__} has no use for client_kwargs[{name!r}]. "
                 "Leave it out, or make the SDK's client yourself and pass it as client=."
             )
+        if api_key is None:
+            api_key = self._provider_key.read_for(api_base)
         super().__init__(model_id, api_key, max_retries=max_retries, **kwargs)
         if self.client is not None:
             self._adopt_client()
@@ -172,9 +175,9 @@ class HttpModel(RemoteModel):
         return Post(url, headers, body, timeout).events(self._http_client)
 
     def _key_advice(self) -> str:
-        if self._api_key or self.client is not None:
-            return f"Pass a valid one as api_key, or set {self._key_variable}."
-        return f"No key was sent: pass api_key, or set {self._key_variable}."
+        if self.client is not None:
+            return "Give the client a valid one."
+        return self._provider_key.advice(self.api_base, bool(self._api_key))
 
     def _secrets(self) -> list[str]:
         held = [getattr(self.client, name, None) for name in ("api_key", "token")]

@@ -52,6 +52,7 @@ class Post:
             "content": json.dumps(self.body, ensure_ascii=False).encode(errors="replace"),
             "headers": {"content-type": "application/json", **self.headers},
             "timeout": timeout,
+            "follow_redirects": False,  # A user's client would take a key in `x-api-key` along.
         }
         if http_client is None or hasattr(http_client, "aclose"):
             return from_async(_post_async(http_client, self.url, request))
