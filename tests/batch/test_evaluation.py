@@ -136,6 +136,9 @@ def test_the_page_compares_and_keeps_text_as_text(out, tmp_path):
 def test_results_of_different_tasks_are_not_compared(out, tmp_path):
     evaluate(obedient(), cases((1, 1)), out)
     evaluate(obedient(), cases((2, 1)), tmp_path / "other.jsonl")
+    with pytest.raises(ValueError, match="no task in common"):
+        Report([out, tmp_path / "other.jsonl"])
+    evaluate(obedient(), cases((2, 1), (1, 5)), tmp_path / "other.jsonl")
     with pytest.raises(ValueError, match="The id 1 has another task or answer"):
         Report([out, tmp_path / "other.jsonl"])
     with pytest.raises(ValueError, match="would replace"):

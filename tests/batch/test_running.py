@@ -14,7 +14,7 @@ from support.needs import need_module
 
 from hutch import Budget, LocalPythonExecutor, tool
 from hutch._batch.api import run_batch
-from hutch._batch.results import open_results
+from hutch._batch.results_file import open_results
 
 FIXTURE = Path(__file__).parent / "fixtures" / "results-1.jsonl"
 FIXTURE_TASKS = [
@@ -194,13 +194,18 @@ def test_files_and_pictures_are_kept(out):
         assert opened.size == (3, 2)
 
 
-def test_format_1_is_read_and_still_written(out):
+def test_format_1_is_read_and_left_as_it_is(out):
     shutil.copy(FIXTURE, out)
     assert run_batch(obedient(on_call=never), FIXTURE_TASKS, out).states == {"success": 2}
     assert out.read_bytes() == FIXTURE.read_bytes()
     out.write_bytes(FIXTURE.read_bytes().splitlines(keepends=True)[1])
     run_batch(obedient(), FIXTURE_TASKS, out)
-    assert results_in(out)[0] | {"seconds": 0} == results_in(FIXTURE)[0] | {"seconds": 0}
+    new, old = results_in(out)
+    assert (new["format"], new["task_hash"], old) == (
+        2,
+        results_in(FIXTURE)[0]["task_hash"],
+        results_in(FIXTURE)[1],
+    )
 
 
 @pytest.mark.parametrize("kept", [1, 9, 33, -2, -1])
@@ -213,21 +218,18 @@ def test_a_torn_last_line_is_made_again(out, kept, padding):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "content", "message"),
+    ("content", "message"),
     [
-        ([FIXTURE_TASKS[0] | {"name": "Zoe"}, FIXTURE_TASKS[1]], None, "item 1: the task '007' has changed"),
-        ([FIXTURE_TASKS[0], {"id": 2, "task": "Other"}], None, "item 2: the task 2 has changed"),
-        (FIXTURE_TASKS[:1], None, "a result for the id 2, but no task has"),
-        (FIXTURE_TASKS, "My notes", "line 1 is not a hutch result"),
-        (FIXTURE_TASKS, json.dumps(FIXTURE_TASKS[1]), "line 1 is not a hutch result"),
-        (FIXTURE_TASKS, '{"id": 2, "format": 2}\n', "from a newer hutch"),
+        ("My notes", "line 1 is not a hutch result"),
+        (json.dumps(FIXTURE_TASKS[1]), "line 1 is not a hutch result"),
+        ('{"id": 2, "format": 3}\n', "from a newer hutch"),
     ],
 )
-def test_a_results_file_that_does_not_fit_is_refused_and_left_alone(out, tasks, content, message):
-    before = FIXTURE.read_bytes() if content is None else content.encode()
+def test_a_results_file_that_does_not_fit_is_refused_and_left_alone(out, content, message):
+    before = content.encode()
     out.write_bytes(before)
     with pytest.raises(ValueError, match=message):
-        run_batch(obedient(on_call=never), tasks, out)
+        run_batch(obedient(on_call=never), FIXTURE_TASKS, out)
     assert out.read_bytes() == before
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from hutch._agent.base import MultiStepAgent
 from hutch._batch.batch import open_batch
-from hutch._batch.launch import OpenAgent, Settings, launch
+from hutch._batch.launch import Settings, launch
+from hutch._batch.node import OpenAgent
 from hutch._batch.page import check_page_path, write_page
 from hutch._batch.report import Report, load_scored
 from hutch._batch.scoring import Match, Scorer
@@ -36,14 +37,15 @@ def run_batch(
     requests_per_minute: float | None = None,
     budget: Budget | None = None,
     ray: str | None = None,
+    allow_other_agent: bool = False,
     progress: bool = True,
 ) -> Summary:
-    """Solve each task, and write its result as a line of `out`. A second call does what is left.
+    """Solve each task, and write its result to `out`. A second call, by the same agent, does what is left.
 
     `tasks` is a file's path, or strings or dicts. `requests_per_minute` and `budget` are shared by all
     the runs. With `ray`, the address of a cluster, `agent` is a function that makes the agent.
     """
-    settings = _settings(limit, concurrency, requests_per_minute, budget, ray, progress)
+    settings = _settings(limit, concurrency, requests_per_minute, budget, ray, allow_other_agent, progress)
     open_agent = _opener(agent, settings)
     with open_batch(read_tasks(tasks, task_column=task_column, encoding=encoding), out, limit) as batch:
         return launch(batch, open_agent, settings)
@@ -65,6 +67,7 @@ def evaluate(
     requests_per_minute: float | None = None,
     budget: Budget | None = None,
     ray: str | None = None,
+    allow_other_agent: bool = False,
     progress: bool = True,
 ) -> Summary:
     """`run_batch`, with each output scored against an answer that the agent never sees.
@@ -72,7 +75,7 @@ def evaluate(
     `match` is "auto", "exact", "numeric", "gaia", or a function of the output and the answer. `html`
     names a page to write, on which the results file `compare` is shown beside this one.
     """
-    settings = _settings(limit, concurrency, requests_per_minute, budget, ray, progress)
+    settings = _settings(limit, concurrency, requests_per_minute, budget, ray, allow_other_agent, progress)
     open_agent, scorer = _opener(agent, settings), Scorer(match)
     baselines = [] if compare is None else [Path(compare).expanduser()]
     if html is not None:
@@ -95,6 +98,7 @@ def _settings(
     requests_per_minute: float | None,
     budget: Budget | None,
     ray: str | None,
+    allow_other_agent: bool,
     progress: bool,
 ) -> Settings:
     if limit is not None:
@@ -104,6 +108,7 @@ def _settings(
         requests_per_minute=requests_per_minute,
         budget=budget,
         ray=ray,
+        allow_other_agent=allow_other_agent,
         show_progress=progress,
         show_failures=progress,
     )

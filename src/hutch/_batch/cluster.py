@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from hutch._batch.errors import BatchInputError
-from hutch._batch.launch import OpenAgent
+from hutch._batch.identity import AgentIdentity
 from hutch._batch.meter import Limits, Meter, Metering
-from hutch._batch.node import RemoteMeter, Worker, import_ray
+from hutch._batch.node import OpenAgent, RemoteMeter, Worker, import_ray
 from hutch._batch.results import Result
 from hutch._batch.solver import Job, failure
 
-_SURVEY_SECONDS = 2
-_PATIENCE_SECONDS = 300
+_SCAN_SECONDS = 2
+_NO_WORKER_SECONDS = 300
 _GRACE_SECONDS = 5
 _MOST_DEATHS = 3
 _HEAD_NODE = "node:__internal_head__"
@@ -47,7 +47,7 @@ def connected(address: str) -> Iterator[Any]:
 
 
 @dataclass(eq=False)
-class _Seat:
+class _WorkerHandle:
     """One worker process. `place` is its node's id, and its number there."""
 
     place: tuple[str, int]
@@ -66,6 +66,7 @@ class ClusterPool:
         self,
         ray: Any,
         open_agent: OpenAgent,
+        identity: AgentIdentity,
         limits: Limits,
         concurrency: int,
         warn: Callable[[str], None],
@@ -74,6 +75,7 @@ class ClusterPool:
     ) -> None:
         self._ray = ray
         self._concurrency = concurrency
+        self._identity = identity
         self._warn = warn
         self._can_resume = can_resume
         try:
@@ -89,131 +91,133 @@ class ClusterPool:
         has_rate, has_budget = limits.requests_per_minute is not None, limits.budget is not None
         self.meter = RemoteMeter(self._meter_actor, has_rate=has_rate, has_budget=has_budget)
         self._worker_class = ray.remote(num_cpus=1)(Worker)
-        self._seats: dict[tuple[str, int], _Seat] = {}
-        self._free: deque[_Seat] = deque()
-        """A seat is here once for each run that it has room for."""
-        self._replies: queue.SimpleQueue[tuple[_Seat, Job | None, Future[Any]]] = queue.SimpleQueue()
-        self._orphans: deque[Job] = deque()
+        self._workers: dict[tuple[str, int], _WorkerHandle] = {}
+        self._free: deque[_WorkerHandle] = deque()
+        """A worker is here once for each run that it has room for."""
+        self._replies: queue.SimpleQueue[tuple[_WorkerHandle, Job | None, Future[Any]]] = queue.SimpleQueue()
+        self._to_resume: deque[Job] = deque()
         self._deaths: Counter[object] = Counter()
-        self._next_survey = 0.0
-        self._last_staffed = time.monotonic()
+        self._next_scan = 0.0
+        self._last_had_worker = time.monotonic()
 
     def results(self, jobs: Iterator[Job], folder: Path) -> Generator[tuple[Job, Result], None, None]:
         upcoming, running = next(jobs, None), 0
-        while upcoming or running or self._orphans:
-            self._survey()
-            while self._free and (upcoming or self._orphans):
-                if self._orphans:
-                    self._send(self._orphans.popleft())
+        while upcoming or running or self._to_resume:
+            self._scan_nodes()
+            while self._free and (upcoming or self._to_resume):
+                if self._to_resume:
+                    self._send(self._to_resume.popleft())
                 elif upcoming:
                     self._send(upcoming)
                     upcoming = next(jobs, None)
                 running += 1
             try:
-                seat, job, reply = self._replies.get(timeout=_SURVEY_SECONDS)
+                worker, job, reply = self._replies.get(timeout=_SCAN_SECONDS)
             except queue.Empty:
                 continue
             if job is None:
-                self._welcome(seat, reply)
+                self._note_started(worker, reply)
                 continue
             running -= 1
-            if result := self._collect(seat, job, reply, folder / job.run_id):
+            if result := self._collect(worker, job, reply, folder / job.run_id):
                 self._deaths.pop(job.run_id, None)
                 yield job, result
 
     def close(self) -> None:
-        seats = self._seats.values()
+        workers = self._workers.values()
         with suppress(self._ray.exceptions.RayError):
-            stops = [seat.actor.stop.remote() for seat in seats if seat.is_ready]
+            stops = [worker.actor.stop.remote() for worker in workers if worker.is_ready]
             self._ray.wait(stops, num_returns=len(stops), timeout=_GRACE_SECONDS)
-            for actor in filter(None, [self._meter_actor, *(seat.actor for seat in seats)]):
+            for actor in filter(None, [self._meter_actor, *(worker.actor for worker in workers)]):
                 self._ray.kill(actor)
 
-    def _survey(self) -> None:
+    def _scan_nodes(self) -> None:
         """Start workers where there are none: at first, on nodes that join, and in place of dead ones."""
         now = time.monotonic()
-        if now < self._next_survey:
+        if now < self._next_scan:
             return
-        self._next_survey = now + _SURVEY_SECONDS
+        self._next_scan = now + _SCAN_SECONDS
         for node in self._ray.nodes():
             count = min(int(node["Resources"].get("CPU", 0)), self._concurrency) if node["Alive"] else 0
             for number in range(count):
-                if (place := (node["NodeID"], number)) not in self._seats:
+                if (place := (node["NodeID"], number)) not in self._workers:
                     slots = len(range(number, self._concurrency, count))
-                    self._hire(place, node["NodeManagerHostname"], slots)
-        if any(seat.is_ready for seat in self._seats.values()):
-            self._last_staffed = now
-        elif now > self._last_staffed + _PATIENCE_SECONDS:
+                    self._start_worker(place, node["NodeManagerHostname"], slots)
+        if any(worker.is_ready for worker in self._workers.values()):
+            self._last_had_worker = now
+        elif now > self._last_had_worker + _NO_WORKER_SECONDS:
             raise ConnectionError(
-                f"No node of the cluster has had a free CPU for {_PATIENCE_SECONDS} seconds. "
+                f"No node of the cluster has had a free CPU for {_NO_WORKER_SECONDS} seconds. "
                 "Add one, and run the batch again."
             )
 
-    def _hire(self, place: tuple[str, int], host: str, slots: int) -> None:
+    def _start_worker(self, place: tuple[str, int], host: str, slots: int) -> None:
         from_node = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(place[0], soft=False)
         options = {"scheduling_strategy": from_node, "max_concurrency": slots + 1}  # One more, for `stop`.
         actor = self._worker_class.options(**options).remote()
-        seat = self._seats[place] = _Seat(place, host, actor, slots)
-        self._expect(seat, None, actor.start.remote(self._pickled, self.meter, slots))
+        worker = self._workers[place] = _WorkerHandle(place, host, actor, slots)
+        self._expect(worker, None, actor.start.remote(self._pickled, self._identity, self.meter, slots))
 
     def _send(self, job: Job) -> None:
-        seat = self._free.popleft()
+        worker = self._free.popleft()
         inputs = {file.name: file.read_bytes() for file in map(Path, job.task.files)}
-        self._expect(seat, job, seat.actor.solve.remote(job, inputs))
+        self._expect(worker, job, worker.actor.solve.remote(job, inputs))
 
-    def _expect(self, seat: _Seat, job: Job | None, reference: Any) -> None:
+    def _expect(self, worker: _WorkerHandle, job: Job | None, reference: Any) -> None:
         # The callback holds the reference, without which Ray may drop the reply.
-        reference.future().add_done_callback(lambda reply, _=reference: self._replies.put((seat, job, reply)))
+        reference.future().add_done_callback(
+            lambda reply, _=reference: self._replies.put((worker, job, reply))
+        )
 
-    def _welcome(self, seat: _Seat, reply: Future[Any]) -> None:
+    def _note_started(self, worker: _WorkerHandle, reply: Future[Any]) -> None:
         try:
             problem = reply.result()
         except self._ray.exceptions.RayError as error:
-            self._dismiss(seat)
-            self._deaths[seat.place] += 1
-            if self._deaths[seat.place] < _MOST_DEATHS:
+            self._drop_worker(worker)
+            self._deaths[worker.place] += 1
+            if self._deaths[worker.place] < _MOST_DEATHS:
                 return
             problem = str(error)
         if problem is not None:
             raise BatchInputError(
-                f"The agent could not be made on the node {seat.host}. Every node needs hutch, your code "
+                f"The agent could not be made on the node {worker.host}. Every node needs hutch, your code "
                 f"and its keys. {problem}"
             )
-        seat.is_ready = True
-        del self._deaths[seat.place]
-        self._free.extend([seat] * seat.slots)
+        worker.is_ready = True
+        del self._deaths[worker.place]
+        self._free.extend([worker] * worker.slots)
 
-    def _collect(self, seat: _Seat, job: Job, reply: Future[Any], folder: Path) -> Result | None:
+    def _collect(self, worker: _WorkerHandle, job: Job, reply: Future[Any], folder: Path) -> Result | None:
         """The job's result, or None if it is to go on elsewhere."""
         try:
             result, files = reply.result()
         except self._ray.exceptions.RayTaskError as error:
             result, files = failure(f"{type(error.cause).__name__}: {error.cause}"), {}
         except self._ray.exceptions.RayError:
-            return self._bereaved(seat, job)
-        if self._seats.get(seat.place) is seat:
-            self._free.append(seat)
+            return self._after_worker_died(worker, job)
+        if self._workers.get(worker.place) is worker:
+            self._free.append(worker)
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         return dict(result)
 
-    def _bereaved(self, seat: _Seat, job: Job) -> Result | None:
-        if self._dismiss(seat):
-            self._warn(f"A worker on the node {seat.host} was lost.")
+    def _after_worker_died(self, worker: _WorkerHandle, job: Job) -> Result | None:
+        if self._drop_worker(worker):
+            self._warn(f"A worker on the node {worker.host} was lost.")
         self._deaths[job.run_id] += 1
         if not self._can_resume:
             return failure("Its worker was lost. Only a PostgreSQL store lets another node resume the run.")
         if self._deaths[job.run_id] >= _MOST_DEATHS:
             return failure(f"Its worker was lost {_MOST_DEATHS} times.")
-        self._orphans.append(dataclasses.replace(job, charged=None))
+        self._to_resume.append(dataclasses.replace(job, charged=None))
         return None
 
-    def _dismiss(self, seat: _Seat) -> bool:
+    def _drop_worker(self, worker: _WorkerHandle) -> bool:
         """False if that was done already. A worker that is only out of reach must not go on."""
-        if self._seats.get(seat.place) is not seat:
+        if self._workers.get(worker.place) is not worker:
             return False
-        del self._seats[seat.place]
-        self._free = deque(other for other in self._free if other is not seat)
-        self._ray.kill(seat.actor)
+        del self._workers[worker.place]
+        self._free = deque(other for other in self._free if other is not worker)
+        self._ray.kill(worker.actor)
         return True

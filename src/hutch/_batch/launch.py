@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from hutch._agent.base import MultiStepAgent
 from hutch._agent.checks import team_of
 from hutch._batch.batch import Batch
+from hutch._batch.earlier_work import check_same_agent, find_format_1_runs
 from hutch._batch.errors import BatchInputError
+from hutch._batch.identity import agent_identity
 from hutch._batch.local import LocalPool, Pool
 from hutch._batch.meter import Limits, Meter
+from hutch._batch.node import OpenAgent
 from hutch._batch.progress import Progress
 from hutch._batch.solver import Solver
 from hutch._batch.summary import Summary
@@ -20,12 +22,6 @@ from hutch._models.local.model import LocalModel
 from hutch._run.budget import Budget
 from hutch._run.opening import store_of
 from hutch._run.request import check_count
-
-if TYPE_CHECKING:
-    from hutch._agent.base import MultiStepAgent
-
-OpenAgent = Callable[[], AbstractContextManager["MultiStepAgent"]]
-"""Gives the agent for as long as it is needed. For a cluster it is pickled, and called on each node."""
 
 DEFAULT_CONCURRENCY = 8
 
@@ -36,6 +32,7 @@ class Settings:
     requests_per_minute: float | None = None
     budget: Budget | None = None
     ray: str | None = None
+    allow_other_agent: bool = False
     show_progress: bool = True
     show_failures: bool = True
 
@@ -58,6 +55,10 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
     with ExitStack() as held:
         agent = held.enter_context(open_agent())
         _check(agent, batch, settings)
+        identity = agent_identity(agent)
+        if not settings.allow_other_agent:
+            check_same_agent(batch, agent, identity)
+        find_format_1_runs(batch, agent)
         concurrency, store = _concurrency(agent, settings.concurrency), store_of(agent)
         progress = Progress(bar=settings.show_progress, failures=settings.show_failures)
         pool: Pool
@@ -69,9 +70,11 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
 
             ray = held.enter_context(connected(settings.ray))
             is_shared = store is not None and store.name.startswith("postgresql://")
-            pool = ClusterPool(ray, open_agent, limits, concurrency, progress.warn, can_resume=is_shared)
+            pool = ClusterPool(
+                ray, open_agent, identity, limits, concurrency, progress.warn, can_resume=is_shared
+            )
             held.callback(pool.close)
-        return batch.run(pool, held.enter_context(progress))
+        return batch.run(pool, held.enter_context(progress), identity)
 
 
 def _check(agent: MultiStepAgent, batch: Batch, settings: Settings) -> None:
@@ -84,7 +87,7 @@ def _check(agent: MultiStepAgent, batch: Batch, settings: Settings) -> None:
                     f"A total cost needs a price, and {model} has none. Cap tokens instead."
                 )
     taken = {*agent.tools, *agent.managed_agents}
-    for task in batch.tasks():
+    for task, *_ in batch.entries():
         if clash := taken.intersection(task.variables):
             raise task.problem(f"the column {min(clash)!r} has the name of a tool. Rename it.")
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
-from hutch._batch.launch import OpenAgent
+from hutch._agent.base import MultiStepAgent
+from hutch._batch.identity import AgentIdentity, agent_identity
 from hutch._batch.local import allow_open_files
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
@@ -18,6 +20,8 @@ from hutch._values.extras import require
 from hutch._values.text import error_text
 
 Files = dict[str, bytes]
+OpenAgent = Callable[[], AbstractContextManager[MultiStepAgent]]
+"""Gives the agent for as long as it is needed. For a cluster it is pickled, and called on each node."""
 
 
 def import_ray() -> Any:
@@ -48,15 +52,17 @@ class Worker:
         self._held = ExitStack()
         self._token = CancelToken()
 
-    def start(self, pickled: bytes, meter: Metering, slots: int) -> str | None:
+    def start(self, pickled: bytes, identity: AgentIdentity, meter: Metering, slots: int) -> str | None:
         """Make the agent, or say what failed. Unpickling is done here since it may fail too."""
         allow_open_files(slots)
         try:
             open_agent: OpenAgent = import_ray().cloudpickle.loads(pickled)
-            self._solver = Solver(self._held.enter_context(open_agent()), meter)
+            agent = self._held.enter_context(open_agent())
+            changed = [name for name, value in agent_identity(agent).items() if identity[name] != value]
         except Exception as error:
             return error_text(error)
-        return None
+        self._solver = Solver(agent, meter)
+        return f"The agent that it makes differs in its {' and '.join(changed)}." if changed else None
 
     def solve(self, job: Job, inputs: Files) -> tuple[Result, Files]:
         """Nodes share no disk, so a task's files come and go by value."""

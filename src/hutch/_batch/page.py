@@ -56,6 +56,8 @@ def check_page_path(page: Path, inputs: Iterable[Any]) -> None:
     paths = [os.path.expanduser(one) for one in inputs if isinstance(one, str | os.PathLike)]
     if os.path.realpath(page) in map(os.path.realpath, paths):
         raise BatchInputError(f"The page would replace {page}. Give it a name of its own.")
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise BatchInputError(f"The page is HTML, so end the name {page} in .html.")
     nearest = next(place for place in page.absolute().parents if place.exists())
     if page.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise BatchInputError(f"The page {page} cannot be written. Name a file in a folder of yours.")

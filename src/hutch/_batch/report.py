@@ -13,7 +13,6 @@ from hutch._batch.errors import BatchInputError
 from hutch._batch.results import Result, read_results
 from hutch._batch.statistics import mcnemar_p, paired_interval
 from hutch._batch.summary import Summary
-from hutch._batch.tasks import key_of
 from hutch._console.words import counted
 
 
@@ -34,10 +33,13 @@ class Report:
         files = [load_scored(path) for path in paths]
         shared = [key for key in files[0] if all(key in other for other in files)]
         if not shared:
-            raise BatchInputError(f"{paths[0]} and {paths[-1]} have no id in common.")
+            raise BatchInputError(
+                f"{paths[0]} and {paths[-1]} have no task in common. Evaluate both on one file."
+            )
         for key in shared:
             first, last = files[0][key], files[-1][key]
-            if (first["task_hash"], shown(first["answer"])) != (last["task_hash"], shown(last["answer"])):
+            contents = {one["content_hash"] for one in (first, last) if "content_hash" in one}
+            if len(contents) > 1 or shown(first["answer"]) != shown(last["answer"]):
                 raise BatchInputError(
                     f"The id {first['id']!r} has another task or answer in {paths[0]} than in {paths[-1]}. "
                     "Evaluate both on the same task file."
@@ -92,8 +94,12 @@ class Report:
         ]
 
 
-def load_scored(path: Path) -> dict[str, Result]:
-    results = {key_of(result["id"]): result for result in read_results(path)}
+def load_scored(path: Path) -> dict[tuple[str, int], Result]:
+    """Results by their task's content and, among equal tasks, by their turn."""
+    results, seen = {}, Counter[str]()
+    for result in {result["run_id"]: result for result in read_results(path)}.values():
+        seen[content := result["task_hash"]] += 1
+        results[content, seen[content]] = result
     if not results:
         raise BatchInputError(f"{path} has no results.")
     if not all(

@@ -134,7 +134,7 @@ class Solver:
                     current_token().sleep(wait)
                     admit()
             elif isinstance(event, events.ModelReplied):
-                usage = event.message.token_usage
+                usage = event.message.counted_usage
                 self._meter.charge(usage.total_tokens if usage else 0, event.cost or 0.0)
 
         return listen

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import keyword
 import math
@@ -22,7 +21,6 @@ Tasks = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 
 _GAIA_SIGNS = ({"task_id", "question", "level", "file_name"}, {"task_id", "question", "final_answer"})
 _GSM8K_ENDING = re.compile(r"\n#### *(-?[\d,.]+)\s*\Z")
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,6 @@ class Task:
     def key(self) -> str:
         return key_of(self.id)
 
-    @property
-    def fingerprint(self) -> str:
-        """A hash of all that the agent is given. It is stored, so the recipe must not change."""
-        variables = sorted((name, _stable(value)) for name, value in self.variables.items())
-        given = [self.text, variables, [os.path.basename(file) for file in self.files]]
-        return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:16]
-
     def problem(self, text: str) -> BatchInputError:
         return BatchInputError(f"{self.source}, {self.place}: {text}")
 
@@ -67,14 +58,6 @@ def is_json(value: Any, depth: int = 0) -> bool:
     if type(value) is list:
         return all(is_json(item, depth + 1) for item in value)
     return value is None or type(value) in (str, bool, int, float)
-
-
-def _stable(value: Any) -> Any:
-    """The value without what differs from one process to the next."""
-    if is_json(value):
-        return value
-    plain = to_plain(sorted(value, key=str) if isinstance(value, set | frozenset) else value)
-    return _ADDRESS.sub("", json.dumps(plain))
 
 
 def read_tasks(
