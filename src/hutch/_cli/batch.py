@@ -46,7 +46,12 @@ def add_batch_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task-column", metavar="NAME", help="the column with the task (default: task, or question)")
     add("--encoding", metavar="NAME", help="the task file's, such as cp1252 (default: detected)")
     add("--limit", type=_number(int), metavar="N", help="only the first N tasks")
-    add("--allow-other-agent", action="store_true", help="carry on with results that another agent began")
+    add(
+        "--allow-other-agent",
+        action="store_true",
+        default=None,
+        help="carry on with results that another agent began",
+    )
     add("--json", action="store_true", help="print the summary as one JSON object")
     add = parser.add_argument_group("the whole batch").add_argument
     add("--concurrency", type=_number(int), metavar="N", help="runs at once on each machine (default: 8)")
@@ -103,7 +108,7 @@ def carry_out(opened: Batch, args: argparse.Namespace) -> Summary:
         requests_per_minute=args.requests_per_minute,
         budget=None if budget == Budget() else budget,
         ray=args.ray,
-        allow_other_agent=args.allow_other_agent,
+        allow_other_agent=bool(args.allow_other_agent),
         show_progress=args.verbosity_level in (None, 1),
         show_failures=args.verbosity_level != -1,
     )
