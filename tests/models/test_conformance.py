@@ -26,7 +26,6 @@ ADD = SimpleNamespace(name="add", description="Adds.", inputs={"a": {"type": "in
 
 
 def litellm_model(root, **options):
-    need_module("litellm")
     return hutch.LiteLLMModel("openai/m", f"{root}/v1", KEY, **options)
 
 
@@ -66,6 +65,13 @@ openai_dialect = pytest.mark.parametrize("provider", [name for name in ALL if "a
 @pytest.fixture(params=ALL)
 def provider(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def litellm_is_installed(request):
+    """Asked before the test: a skip on another thread would only leave it waiting."""
+    if "provider" in request.fixturenames and request.getfixturevalue("provider") == "litellm":
+        need_module("litellm")
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])

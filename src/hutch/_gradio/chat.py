@@ -20,6 +20,7 @@ from hutch._gradio.markdown import fenced
 from hutch._gradio.messages import EventMessages, gradio
 from hutch._run.tree import Watch
 from hutch._server.orders import as_picture
+from hutch._values.secrets import redact
 from hutch._values.text import safe_str
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class GradioUI:
                         shown.append(item)
                         yield list(shown)
         except Exception as error:
-            yield [*shown, gr.ChatMessage(f"**Failed**\n\n{fenced(safe_str(error))}")]
+            yield [*shown, gr.ChatMessage(f"**Failed**\n\n{fenced(redact(safe_str(error)))}")]
 
     def _next_run(self, session: str, text: str, files: list[str], watch: Watch) -> Run:
         with self._lock:

@@ -17,11 +17,7 @@ _MAX_OBJECTS_TRIED = 200
 
 def get_tool_json_schema(tool: Any) -> dict[str, Any]:
     """A tool in the form of OpenAI's `tools` parameter."""
-    parameters = getattr(tool, "parameters_schema", None) or {
-        "type": "object",
-        "properties": {name: _json_schema(spec) for name, spec in tool.inputs.items()},
-        "required": [name for name, spec in tool.inputs.items() if not spec.get("nullable")],
-    }
+    parameters = getattr(tool, "parameters_schema", None) or _parameters(tool.inputs)
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
@@ -52,6 +48,18 @@ def call_in_text(text: str, name_key: str, arguments_key: str) -> ChatMessageToo
             function = ChatMessageToolCallFunction(found.get(arguments_key), found[name_key])
             return ChatMessageToolCall(function, new_call_id(), "function")
     raise ValueError(f'The reply holds no tool call: no JSON object in it has the key "{name_key}".')
+
+
+def _parameters(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    properties = {name: _json_schema(spec) for name, spec in inputs.items()}
+    required = [name for name, spec in inputs.items() if not spec.get("nullable")]
+    # A `$ref` is looked up from the root.
+    shared = {
+        key: _json_schema(one) for spec in properties.values() for key, one in spec.pop("$defs", {}).items()
+    }
+    return {"type": "object", "properties": properties, "required": required} | (
+        {"$defs": shared} if shared else {}
+    )
 
 
 def _json_schema(spec: Any) -> Any:
