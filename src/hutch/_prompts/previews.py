@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import keyword
 import reprlib
 from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
+from hutch._tools.names import identifier
 from hutch._values.decoding import DecodingError, NotTextError, decode, encoding_of
 from hutch._values.plain import is_instance_of
 from hutch._values.text import cut_middle, safe_repr
@@ -37,7 +37,7 @@ def with_previews(task: str, variables: Mapping[str, Any], files: Sequence[Path]
 
 
 def _reference(name: str) -> str:
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"globals()[{name!r}]"
+    return name if identifier(name) == name else f"globals()[{name!r}]"
 
 
 def _kind(value: Any) -> str:
