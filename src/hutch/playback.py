@@ -13,16 +13,19 @@ import shutil
 import sys
 import threading
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+from hutch._executors.fingerprint import call_fingerprint
 from hutch._executors.stored import from_stored
-from hutch._export.matching import signature
+from hutch._export.matching import Arguments, texts_of
 from hutch._export.real_tools import RealTools
+from hutch._export.refusals import Access, Refusals
 from hutch._worker.interpreter.parallel import parallel
+from hutch._worker.interpreter.policy import ImportPolicy
 from hutch._worker.values import rebuild_error, standins
 from hutch._worker.values.codec import MAX_DRAINED_ITEMS
 
@@ -39,7 +42,7 @@ class _Answered(BaseException):
 
 @dataclass
 class _Recorded:
-    arguments: tuple[str, ...]
+    arguments: Arguments
     returns: Any
     raises: dict[str, Any] | None
 
@@ -59,7 +62,7 @@ class Playback:
         self._real = None if tools is None else RealTools(tools)
         self._recorded: dict[str, dict[str, list[_Recorded]]] = {}
         self._left: dict[str, list[_Recorded]] = {}
-        self._lent: dict[str, list[_Recorded]] = {}
+        self._refusals: Refusals | None = None
         self._methods: set[str] = set()
         self._lock = threading.Lock()
         self._may_stop = False
@@ -84,7 +87,12 @@ class Playback:
 
     def host_object(self, name: str) -> Any:
         """A variable that held such an object: the real tools' module may have it under the same name."""
-        return self.lost(name) if self._real is None else self._real.variable(name)
+        if self._real is None:
+            return self.lost(name)
+        value = self._real.variable(name)
+        if self._refusals is not None:
+            self._refusals.outside.append(value)
+        return value
 
     def use_file(self, path: str) -> None:
         """Put an input file where the code looks for it, unless something has that name."""
@@ -94,7 +102,20 @@ class Playback:
         if not os.path.exists(path):
             _warn(f"The run was given {path}, which is gone. Put it in this folder as {name}.")
         else:
-            (shutil.copytree if os.path.isdir(path) else shutil.copyfile)(path, name)
+            with self._unrestricted():
+                (shutil.copytree if os.path.isdir(path) else shutil.copyfile)(path, name)
+
+    def restrict(self, imports: Sequence[str] = ("*",), **access: Any) -> None:
+        """From here on, refuse the code what a sandbox with these options does."""
+        self._namespace["__import__"] = ImportPolicy(imports).import_for_code
+        self._refusals = self._refusals or Refusals(self._namespace)
+        self._refusals.apply(Access(**access))
+
+    def release(self) -> None:
+        """The run's code is over. What follows, in a notebook, is your own."""
+        self._namespace.pop("__import__", None)
+        if self._refusals is not None:
+            self._refusals.apply(None)
 
     def use_builtins(self, *names: str) -> None:
         """The functions of `math` that a sandbox offers without an import."""
@@ -110,22 +131,30 @@ class Playback:
 
         def tool(*args: Any, **kwargs: Any) -> Any:
             args, kwargs = tuple(map(_listed, args)), {key: _listed(value) for key, value in kwargs.items()}
-            result = _listed(real(*args, **kwargs)) if real else self._play(name, *args, *kwargs.values())
+            with self._unrestricted():
+                result = _listed(real(*args, **kwargs)) if real else self._play(name, args, kwargs)
             return self._final_answer(result) if name == "final_answer" else result
 
         tool.__name__ = tool.__qualname__ = name
         vars(self.tool)[name] = self._namespace[name] = tool
 
     def called(
-        self, step: str, name: str, *arguments: str, returns: Any = None, raises: dict[str, Any] | None = None
+        self,
+        step: str,
+        name: str,
+        *arguments: str,
+        returns: Any = None,
+        raises: dict[str, Any] | None = None,
+        names: Sequence[str] | None = None,
+        fingerprint: str | None = None,
     ) -> None:
         """Put a call on record."""
-        self._recorded.setdefault(step, {}).setdefault(name, []).append(_Recorded(arguments, returns, raises))
+        call = _Recorded(Arguments(arguments, names, fingerprint), returns, raises)
+        self._recorded.setdefault(step, {}).setdefault(name, []).append(call)
 
     def step(self, step: str) -> None:
         """From here on, tools give the results that they gave in this step."""
         self._left = {name: list(calls) for name, calls in self._recorded.get(step, {}).items()}
-        self._lent = {}
 
     @contextmanager
     def until_answer(self) -> Iterator[None]:
@@ -153,35 +182,38 @@ class Playback:
             parallel(asyncio.run, [pending])  # On a thread, since a notebook's own loop is running.
 
     def finish(self) -> None:
+        self.release()
         print(f"Final answer: {self.answer}")
+
+    def _unrestricted(self) -> AbstractContextManager[None]:
+        return self._refusals.lifted() if self._refusals else nullcontext()
 
     def _final_answer(self, answer: Any) -> None:
         self.answer = _listed(answer)
         if self._may_stop:
             raise _Answered
 
-    def _play(self, name: str, *values: Any) -> Any:
-        arguments = signature(values)
+    def _play(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The outcome of this very call. The calls that a step repeated come in their order."""
+        fingerprint = call_fingerprint(args, kwargs)
         with self._lock:
-            call = self._take(name, arguments)
-        if _words(call.arguments) != _words(arguments):
-            _warn(f"{name}({', '.join(arguments)}) gets the result of {name}({', '.join(call.arguments)}).")
+            left = self._left.get(name, [])
+            same = (at for at, call in enumerate(left) if call.arguments.fingerprint == fingerprint)
+            alike = (
+                at for at, call in enumerate(left) if call.arguments.are(args, kwargs, self.types.values())
+            )
+            place = next(itertools.chain(same, alike), None)
+            call = None if place is None else left.pop(place)
+        if call is None:
+            given = ", ".join(texts_of([*args, *kwargs.values()]))
+            problem = (
+                f"{name}({given}) has no recorded result in this step. --tools FILE.py calls real tools."
+            )
+            _warn(problem)  # The code may catch the error, and go another way than in the run.
+            raise NotRecorded(problem)
         if call.raises is not None:
             raise rebuild_error(call.raises)
         return call.returns
-
-    def _take(self, name: str, arguments: tuple[str, ...]) -> _Recorded:
-        """A result that is lent to a call with other arguments stays there for the call that it is from."""
-        left, lent = self._left.get(name, []), self._lent.setdefault(name, [])
-        for calls in (lent, left):
-            for place, call in enumerate(calls):
-                if call.arguments == arguments:
-                    return calls.pop(place)
-        if not left:
-            raise NotRecorded(f"{name}({', '.join(arguments)}) has no recorded result in this step.")
-        words = _words(arguments)
-        lent.append(left.pop(max(range(len(left)), key=lambda at: len(_words(left[at].arguments) & words))))
-        return lent[-1]
 
 
 def _listed(value: Any) -> Any:
@@ -192,14 +224,6 @@ def _listed(value: Any) -> Any:
     if len(items) > MAX_DRAINED_ITEMS:
         raise ValueError(f"This {type(value).__name__} gives more than {MAX_DRAINED_ITEMS:,} items.")
     return items
-
-
-def _words(arguments: tuple[str, ...]) -> set[str]:
-    """What is left of arguments when they are packed into a list or a dict, as a call's may be."""
-    return set(" ".join(arguments).translate(_SEPARATORS).split())
-
-
-_SEPARATORS = str.maketrans("[]{},", "     ")
 
 
 class _Lost:
@@ -216,14 +240,14 @@ class _Lost:
         if attribute.startswith("_"):
             raise AttributeError(attribute)
         if f"{self._name}.{attribute}" in self._playback._methods:
-            return lambda *args, **kwargs: self._use(attribute, *args, *kwargs.values())
+            return lambda *args, **kwargs: self._use(attribute, *args, **kwargs)
         return self._use(attribute)
 
     def __setattr__(self, attribute: str, value: Any) -> None:
         self._use(attribute, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._playback._play(self._name, *args, *kwargs.values())
+        return self._playback._play(self._name, args, kwargs)
 
     def __len__(self) -> int:
         return int(self._use("__len__"))
@@ -250,8 +274,8 @@ class _Lost:
             return item
         raise StopIteration
 
-    def _use(self, member: str, *values: Any) -> Any:
-        return self._playback._play(f"{self._name}.{member}", *values)
+    def _use(self, member: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._playback._play(f"{self._name}.{member}", args, kwargs)
 
 
 def _warn(message: str) -> None:

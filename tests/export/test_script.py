@@ -281,17 +281,6 @@ def test_a_real_tool_that_needs_approval_asks_again(record, play, real_tools):
     assert "really paid 5" in play(tools=real_tools, typed="y\n").stdout
 
 
-def test_other_arguments_than_the_recorded_ones_are_pointed_out(record, play):
-    def echo(value: float) -> str:
-        """Echo."""
-        return "echoed"
-
-    record("import random\nfinal_answer(echo(random.random()))", tools=[echo])
-    done = play()
-    assert done.stdout == "Final answer: echoed\n"
-    assert "gets the result of echo(0." in done.stderr
-
-
 def test_text_stays_text(record, store, tmp_path, capsys):
     nasty = "coding: rot13 \rprint('out')\x0c\nprint('out') '''\"\"\"\\\0\ud800"
 

@@ -5,18 +5,22 @@ from __future__ import annotations
 import ast
 import dataclasses
 import keyword
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hutch._executors.stored import Unrestorable
 from hutch._export.literals import Literals
-from hutch._export.matching import signature
+from hutch._export.matching import texts_of
 from hutch._export.recording import Recording
 from hutch._export.step_source import bound_names, clean, comment, parse, step_source
 from hutch._export.transcript import Call, Step, Transcript
+from hutch._worker.interpreter.policy import ImportPolicy
 from hutch._worker.values import describe_error
 
 _MATH = "ceil floor log exp sin cos tan asin acos atan atan2 degrees radians sqrt"
+_ACCESS = ("imports", "read", "write", "allow_network", "allow_subprocess")
+_ABSOLUTE_PATH = re.compile(r"""['"](/[^'"\\\n{*]{1,200})""")
 
 
 @dataclasses.dataclass
@@ -49,6 +53,8 @@ class Program:
         bound = [pair for tree in self._trees for pair in bound_names(tree) if pair[0] in callable_names]
         self._hidden = {name for name, _ in [*bound, *variables]} & callable_names
         self._redefined = {name for name, is_function in bound if is_function}
+        self._fingerprints = {key: one for run in self._runs for key, one in run.fingerprints.items()}
+        self._sandbox = next((run.sandbox for run in reversed(self._runs) if run.sandbox), {})
         self._record: list[str] = []
         self._variables: dict[str, str] = {}
 
@@ -62,7 +68,24 @@ class Program:
             body += [self._step(step, f"{prefix}{step.number}") for step in run.transcript.steps]
         body.append(self._ending(self._runs[-1]))
         self._declare_classes()
-        return [Cell("Setup", "", self._setup()), *body]
+        setup = self._setup()
+        restriction = self._restriction("\n".join([setup, *(cell.source for cell in body)]))
+        return [Cell("Setup", "", "\n".join([setup, *restriction])), *body]
+
+    def _restriction(self, source: str) -> Iterator[str]:
+        """Nothing for code that ran unconfined."""
+        if "write" in self._sandbox:
+            sandboxes = [run.sandbox or {} for run in self._runs]
+            access = {name: self._sandbox[name] for name in _ACCESS if name in self._sandbox}
+            access["read"] = sorted({path for one in sandboxes for path in one.get("read", ())})
+            access["write"] = [*self._sandbox["write"], *filter(None, [self._sandbox.get("workspace")])]
+            access["named"] = sorted(set(_ABSOLUTE_PATH.findall(source)))
+            options = (
+                f"{name}={self._literals.source(value)}"
+                for name, value in access.items()
+                if value or name == "imports"
+            )
+            yield f"_hutch.restrict({', '.join(options)})"
 
     def _declare_classes(self) -> None:
         """The code may make instances of classes that no tool returned."""
@@ -103,23 +126,27 @@ class Program:
     def _step(self, step: Step, label: str) -> Cell:
         if step.kind != "action":
             return Cell(step.title, step.thought, "", step)
-        self._record += [self._call(call, label) for call in step.calls]
+        self._record += [self._call(call, label, step.code is not None) for call in step.calls]
         parts = [f"_hutch.step({label!r})"] if step.calls else []
         if step.code is not None:
-            parts.append(step_source(step, self._hidden, self._redefined))
+            policy = ImportPolicy(self._sandbox.get("imports", ["*"]))
+            parts.append(step_source(step, self._hidden, self._redefined, policy))
         else:
             parts += self._json_actions(step)
         parts += [comment(_outline(run)) for call in step.calls for run in call.runs]
         return Cell(step.title, step.thought, "\n".join(parts), step)
 
-    def _call(self, call: Call, label: str) -> str:
+    def _call(self, call: Call, label: str, by_code: bool) -> str:
         finished, arguments = call.finished, call.call.arguments
         if finished is not None and finished.error is None:
             outcome = f"returns={self._literals.source(finished.result)}"
         else:
             outcome = f"raises={self._literals.source(_error_data(call))}"
-        given = signature(arguments.values() if isinstance(arguments, Mapping) else [arguments])
-        return f"_hutch.called({', '.join(map(repr, (label, call.call.name, *given)))}, {outcome})"
+        if by_code and (fingerprint := self._fingerprints.get(call.call.id)):
+            outcome = f"fingerprint={fingerprint!r}, {outcome}"
+        named = arguments if isinstance(arguments, Mapping) else {"": arguments}
+        given = ", ".join(map(repr, (label, call.call.name, *texts_of(named.values()))))
+        return f"_hutch.called({given}, names={list(map(str, named))!r}, {outcome})"
 
     def _json_actions(self, step: Step) -> Iterator[str]:
         """The calls of a tool-calling agent, as code."""
@@ -143,7 +170,7 @@ class Program:
     def _ending(self, run: Recording) -> Cell:
         ending = run.transcript.ending
         if ending is None or not run.transcript.has_answer:
-            return Cell("No answer", f"The run's state is {run.info.state}.", "")
+            return Cell("No answer", f"The run's state is {run.info.state}.", "_hutch.release()")
         if ending.state == "success":
             return Cell("Answer", "", "_hutch.finish()")
         prose = "The steps ran out, and the model gave this answer without code."

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from hutch import events
 from hutch._export.transcript import Step, Transcript, read_transcript
 from hutch._store.store import RunInfo, RunStore
 from hutch._types.steps import ActionStep
@@ -18,11 +20,21 @@ class Recording:
     info: RunInfo
     transcript: Transcript
     inputs: dict[str, Any]
+    sandbox: Mapping[str, Any] | None
+    """What confined the code, if the executor told."""
+    fingerprints: dict[str, str | None]
 
     @classmethod
     def read(cls, store: RunStore, info: RunInfo) -> Recording:
-        transcript = read_transcript(store.events(info.id, stand_ins=True))
-        return cls(store, info, transcript, store.get(info.id, f"{info.id}/inputs", stand_ins=True) or {})
+        recorded = list(store.events(info.id, stand_ins=True))
+        own = [event for event in recorded if event.run_id == info.id]
+        sandboxes = [
+            event.sandbox for event in own if isinstance(event, events.CodeStarted) and event.sandbox
+        ]
+        calls = [event for event in own if isinstance(event, events.ToolStarted | events.ApprovalRequested)]
+        fingerprints = {event.call.id: getattr(event, "_fingerprint", None) for event in calls}
+        inputs = store.get(info.id, f"{info.id}/inputs", stand_ins=True) or {}
+        return cls(store, info, read_transcript(recorded), inputs, next(iter(sandboxes), None), fingerprints)
 
     def conversation(self) -> tuple[list[Step], list[Recording]]:
         """The runs that this one continues, then itself; before them, any steps whose run is not stored."""

@@ -8,10 +8,14 @@ import io
 import re
 import tokenize
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from hutch._export.transcript import Step
 from hutch._values.text import cut_middle, printable
+from hutch._worker.interpreter.policy import ImportPolicy
+
+_Prefix = tuple[int, int, str]
+"""A line, a column, and the text to put there."""
 
 _FAILING_LINE = re.compile(r"^Traceback \(most recent call last\):\n  line (\d+)$", re.MULTILINE)
 _NEVER_RAN = "None of the code was run."
@@ -51,7 +55,7 @@ def bound_names(tree: ast.AST) -> Iterator[tuple[str, bool]]:
             yield node.id, False
 
 
-def step_source(step: Step, hidden: Collection[str], redefined: Collection[str]) -> str:
+def step_source(step: Step, hidden: Collection[str], redefined: Collection[str], policy: ImportPolicy) -> str:
     """`hidden` are the tools whose names the run's code reuses; `redefined` those it defines again."""
     code, outcome = clean(step.code or ""), step.outcome
     error = outcome.error if outcome else None if step.record is None else step.error
@@ -61,7 +65,7 @@ def step_source(step: Step, hidden: Collection[str], redefined: Collection[str])
         return _left_out(code, f"This was stopped and rolled back: {_last_line(error or '')}")
     if parse(code) is None or _NEVER_RAN in (error or ""):
         return _left_out(code, f"This never ran: {_last_line((error or '').replace(_NEVER_RAN, ''))}")
-    code = _reach_tools(code, hidden, redefined)
+    code = _prefixed(code, [*_tool_names(code, hidden, redefined), *_refused_imports(code, policy)])
     if error is not None:
         return _failed(step, code, error)
     if _answered(step) and _answers_early(_tree(code)):
@@ -73,7 +77,9 @@ def step_source(step: Step, hidden: Collection[str], redefined: Collection[str])
 def _failed(step: Step, code: str, error: str) -> str:
     """What came before the failure runs; what came after does not."""
     lines = code.split("\n")
-    start, end = _failing_lines(_tree(code), error) or (0, len(lines))
+    if (span := _failing_lines(_tree(code), error)) is None:  # It was stopped from outside.
+        return _left_out(code, f"This was stopped: {_last_line(error)}")
+    start, end = span
     before, failing, after = ("\n".join(part) for part in (lines[:start], lines[start:end], lines[end:]))
     tool_errors = [call.finished.error for call in step.calls if call.finished and call.finished.error]
     is_tools = "The user denied" in error or any(_last_line(error) in text for text in tool_errors)
@@ -114,7 +120,7 @@ def _get(node: ast.AST, field: str) -> object:
     return getattr(node, field, None)
 
 
-def _reach_tools(code: str, hidden: Collection[str], redefined: Collection[str]) -> str:
+def _tool_names(code: str, hidden: Collection[str], redefined: Collection[str]) -> Iterator[_Prefix]:
     """In a run, a call by a tool's name reaches the tool, whatever the code has bound to that name."""
     tree = _tree(code)
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
@@ -129,11 +135,28 @@ def _reach_tools(code: str, hidden: Collection[str], redefined: Collection[str])
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in hidden
         if id(node) in called or node.id in redefined
     ]
+    lines = code.encode().split(b"\n")
+    for node in names:
+        if lines[node.lineno - 1][node.col_offset : node.end_col_offset] == node.id.encode():
+            yield node.lineno, node.col_offset, "_hutch.tool."
+
+
+def _refused_imports(code: str, policy: ImportPolicy) -> Iterator[_Prefix]:
+    """The code may have caught the refusal. The script's `__import__` raises it again."""
+    for node in ast.walk(_tree(code)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [alias.name for alias in node.names]
+            module = node.module if isinstance(node, ast.ImportFrom) else None
+            if not (module and policy.allows(module)):
+                wanted = [f"{module}.{name}" for name in names] if module else names
+                if refused := next((name for name in wanted if not policy.allows(name)), None):
+                    yield node.lineno, node.col_offset, f"__import__({module or refused!r}); "
+
+
+def _prefixed(code: str, prefixes: Iterable[_Prefix]) -> str:
     lines = code.encode().split(b"\n")  # Columns count bytes.
-    for node in sorted(names, key=lambda node: node.col_offset, reverse=True):
-        line, name = lines[node.lineno - 1], node.id.encode()
-        if line[node.col_offset : node.end_col_offset] == name:
-            lines[node.lineno - 1] = b"%s_hutch.tool.%s" % (line[: node.col_offset], line[node.col_offset :])
+    for number, column, text in sorted(prefixes, reverse=True):
+        lines[number - 1] = lines[number - 1][:column] + text.encode() + lines[number - 1][column:]
     return b"\n".join(lines).decode()
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import logging
 import random
-import threading
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from typing import TypeVar
 
 from hutch._control.cancel import current_token
+from hutch._control.rate_limit import RateLimiter
 from hutch._models.failures import StreamCutOffError, TransientError, UnreachableError
 from hutch._types.errors import ModelError
 
@@ -27,7 +27,6 @@ _FIRST_CONTACT_SECONDS = 3.0
 
 _logger = logging.getLogger("hutch.models")
 _jitter = random.Random()  # Not the global generator, which the user may have seeded.
-_slots_lock = threading.Lock()
 
 
 class Retrier:
@@ -39,18 +38,12 @@ class Retrier:
         if requests_per_minute is not None and not requests_per_minute > 0:
             raise ValueError(f"requests_per_minute must be above 0, or None, not {requests_per_minute!r}.")
         self.retries = retries
-        self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
-        self._next_slot = 0.0
+        self._per_second = (requests_per_minute or 0) / 60
+        self._limiter = RateLimiter()
         self._has_connected = False
 
     def wait_for_slot(self) -> None:
-        while self._interval:
-            with _slots_lock:
-                delay = self._next_slot - time.monotonic()
-                if delay <= 0:
-                    self._next_slot = time.monotonic() + self._interval
-                    return
-            current_token().sleep(delay)
+        self._limiter.wait(self._per_second)
 
     def run(self, attempt: Callable[[], Generator[T, None, None]]) -> Generator[T, None, None]:
         """The items of the first attempt that yields any. What has been yielded cannot be taken back."""

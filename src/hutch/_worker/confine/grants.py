@@ -43,14 +43,16 @@ def is_within(path: str, roots: Iterable[str]) -> bool:
 
 
 @functools.cache
-def system_paths(allow_network: bool, allow_subprocess: bool) -> list[str]:
+def system_paths(
+    allow_network: bool, allow_subprocess: bool, packages: tuple[str, ...] | None = None
+) -> list[str]:
     """The Python installation and the system files that libraries need.
 
     A prefix is never granted whole: `python -m venv .` makes a project's own folder one.
     """
     prefixes = (sys.prefix, sys.base_prefix)
     parts = ["lib", "lib64", "share/zoneinfo", "pyvenv.cfg"]
-    paths = [*_LIBRARIES.split(), *sys.path, PACKAGE]
+    paths = [*_LIBRARIES.split(), *(sys.path if packages is None else packages), PACKAGE]
     if sys.platform == "darwin":
         paths += _MACOS_LIBRARIES.split()
         parts += ["Python", "Resources"]
