@@ -10,6 +10,7 @@ import ast
 from collections.abc import Mapping, Set
 from typing import Any, TypeVar
 
+from .awaiting import ASYNCIO_CALLS
 from .policy import ImportPolicy
 from .routes import Routes
 from .scopes import LOOPS, OPENERS, Scope, own_nodes
@@ -18,6 +19,8 @@ N = TypeVar("N", bound=ast.AST)
 
 ADAPT = "__hutch_adapt__"
 ASSIGNED = "__hutch_assigned__"
+ASYNCIO = "__hutch_asyncio__"
+AWAITABLE = "__hutch_awaitable__"
 HALTED = "__hutch_halted__"
 IMPORT = "__hutch_import__"
 REACH = "__hutch_reach__"
@@ -53,6 +56,7 @@ class Rewriter:
         self._policy = policy
         self._routes = None if policy.allows_all else Routes(policy, namespace)
         self._tools = tools
+        self._has_tools = bool(tools - {"final_answer"})
         self._counting = count_operations
         self._renamed_main = namespace.get("__name__") != "__main__"
 
@@ -69,6 +73,8 @@ class Rewriter:
         _keep_last_value(module.body)
         for node in visited:
             _stop_swallowing(node)
+            if self._has_tools and type(node) is ast.Await:
+                node.value = _call(AWAITABLE, node.value, node.value)
             if self._counting:
                 _count_operations(node)
 
@@ -121,6 +127,8 @@ class Rewriter:
                 return _at(node, ast.Name(IMPORT, _LOAD))
             if node.id == "__name__" and self._renamed_main:
                 return _at(node, ast.Constant("__main__"))
+        if called and self._has_tools and _last_name(node) in ASYNCIO_CALLS:
+            return _call(ASYNCIO, node, node)
         if called:
             return _call(ADAPT, node, node) if _last_name(node) in _ADAPTED_CALLS else node
         if self._routes is not None and (

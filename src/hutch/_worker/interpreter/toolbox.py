@@ -10,7 +10,9 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from .awaiting import accepting_results, awaitable
 from .halting import Brake, Halt
+from .rewrite import ASYNCIO, AWAITABLE
 from .tracebacks import FILENAME_PREFIX
 
 CallTool = Callable[[str, tuple[Any, ...], dict[str, Any]], Any]
@@ -35,6 +37,7 @@ class Toolbox:
     def __init__(self, namespace: dict[str, Any], call_tool: CallTool | None, brake: Brake) -> None:
         self._namespace = namespace
         self._builtins: dict[str, Any] = namespace["__builtins__"]
+        self._builtins.update({ASYNCIO: accepting_results, AWAITABLE: awaitable})
         self._call_tool = call_tool
         self._brake = brake
         self._answering = threading.RLock()
