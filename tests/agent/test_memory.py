@@ -215,6 +215,36 @@ def test_the_providers_overflow_error_compacts(work):
     assert len(agent.model.calls) <= len(work) + 5
 
 
+def converse(messages, first_files=()):
+    """The last prompt of a conversation that outgrows its window."""
+    reply = code("print('figures ' * 150)\nfinal_answer(1)")
+    with coder(model=ScriptedModel(itertools.repeat(reply), context_window=4_000)) as agent:
+        agent.run(messages[0], files=first_files)
+        for message in messages[1:]:
+            agent.run(message, reset=False)
+    assert max(step.token_usage.input_tokens for step in agent.memory.steps[1::2]) < 4_000
+    assert "earlier steps are shortened" in last_prompt(agent)
+    return last_prompt(agent)
+
+
+def test_compaction_keeps_every_message_of_the_user_and_the_names_of_their_files(tmp_path, caplog):
+    (sales := tmp_path / "Ann's sales.csv").write_text("branch,total\n")
+    rule = f"{'Read this. ' * 150}Leave out Northgate.{' Thanks.' * 150}"
+    messages = [rule, *(f"The total for week {week}?" for week in range(20))]
+    prompt = converse(messages, [sales])
+    assert [text for text in [*messages, sales.name] if text not in prompt] == []
+    assert "do not fit" not in caplog.text
+
+
+@pytest.mark.parametrize(("turns", "padding"), [(10, 300), (70, 40)])
+def test_messages_that_cannot_fit_are_shortened_and_everyone_is_told(tmp_path, caplog, turns, padding):
+    (sales := tmp_path / "sales.csv").write_text("branch,total\n")
+    messages = ["Leave out Northgate.", *(f"Week {week}: {'figure ' * padding}" for week in range(turns))]
+    prompt = converse(messages, [sales])
+    assert all(text in prompt for text in (messages[0], messages[-1], "sales.csv", "did not fit whole"))
+    assert "do not fit" in caplog.text
+
+
 def test_a_prompt_that_cannot_shrink_fails_clearly():
     agent = coder(model=ScriptedModel(itertools.repeat(ContextOverflowError("too long"))))
     with pytest.raises(AgentGenerationError, match="cannot be made to fit"):

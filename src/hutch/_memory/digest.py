@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from hutch._memory.user_messages import user_messages
 from hutch._types.messages import ChatMessage, MessageRole, text_message, text_of
 from hutch._types.steps import ActionStep, PlanningStep, TaskStep
 from hutch._values.text import cut_middle
@@ -13,8 +14,11 @@ _BRIEF = 300
 """Characters for each step but the newest, whose outcome the model may not have seen yet."""
 
 
-def digest_messages(steps: list[Any], count: int, room: int, variables: dict[str, str]) -> list[ChatMessage]:
-    """Messages that stand for `steps[:count]` in about `room` characters, besides the current task."""
+def digest_messages(
+    steps: list[Any], count: int, room: int, user_room: int, variables: dict[str, str]
+) -> list[ChatMessage]:
+    """Messages that stand for `steps[:count]`: the current task, the user's earlier messages in `user_room`
+    characters, and the rest in about `room`."""
     task = next((step for step in reversed(steps) if isinstance(step, TaskStep)), None)
     old = [step for step in steps[:count] if step is not task]
     sections = ["To save space, the earlier steps are shortened here. Their effects remain."]
@@ -28,9 +32,10 @@ def digest_messages(steps: list[Any], count: int, room: int, variables: dict[str
         sections.append("Your latest plan:\n" + cut_middle(plan, room // 4))
     room -= sum(map(len, sections))
     sections.insert(1, _accounts([step for step in old if not isinstance(step, PlanningStep)], room))
+    said = user_messages([step for step in old if isinstance(step, TaskStep)], user_room)
+    earlier = [text_message(MessageRole.USER, said)] if said else []
     digest = text_message(MessageRole.USER, "\n\n".join(filter(None, sections)))
-    holds_task = task is not None and len(old) < count
-    return [*task.to_messages(), digest] if task and holds_task else [digest]
+    return [*earlier, *(task.to_messages() if task and len(old) < count else []), digest]
 
 
 def _fitting(lines: Iterable[str], room: int) -> list[str]:
@@ -52,6 +57,8 @@ def _accounts(steps: list[Any], room: int) -> str:
 
 
 def _account(step: Any, room: int) -> str:
+    if isinstance(step, TaskStep):  # It is whole among the user's messages.
+        return f"For the message that begins {step.task[:60]!r}:"
     if not isinstance(step, ActionStep):
         return cut_middle("\n".join(map(text_of, step.to_messages())), room)
     action = step.code_action or ", ".join(f"{c.name}({c.arguments})" for c in step.tool_calls or ())

@@ -13,8 +13,9 @@ from typing import Any, overload
 
 from hutch._memory.digest import digest_messages
 from hutch._memory.memory import AgentMemory
+from hutch._memory.user_messages import size_needed
 from hutch._types.messages import ChatMessage, TokenUsage, text_of
-from hutch._types.steps import ActionStep
+from hutch._types.steps import ActionStep, TaskStep
 
 _IMAGE_CHARS = 3_000
 """What an image is reckoned to weigh, in characters."""
@@ -115,6 +116,7 @@ class _Compaction:
     last_step: Any
     count: int
     room: int
+    user_room: int
     variables: dict[str, str]
 
 
@@ -172,12 +174,16 @@ class History:
         steps, size_before, before = memory.steps, self.size, self._compaction
         if not steps:
             return 0
+        # What the user said comes first, and may overrun the target by half: nothing can bring it back.
         room = max(target - size_of(self._system), 0)
+        user_room = room + target // 2
+        said = size_needed([step for step in steps if isinstance(step, TaskStep)][:-1])
+        room = max(room - said, room // 4)
         count, kept = len(steps), 0
         floor = before.count if before else 1
         while count > floor and (kept := kept + size_of(self._by_step[count - 1])) <= room // 2:
             count -= 1
-        self._compaction = _Compaction(steps[count - 1], count, room // 2, variables)
+        self._compaction = _Compaction(steps[count - 1], count, room // 2, user_room, variables)
         self._rebuild(steps)
         if self.size < size_before:
             return count
@@ -193,8 +199,8 @@ class History:
         self._messages, self.size = [], 0  # A new list: earlier prompts still view the old one.
         self._extend(self._system)
         count = self._compacted_count(steps)
-        if self._compaction is not None:
-            self._extend(digest_messages(steps, count, self._compaction.room, self._compaction.variables))
+        if (made := self._compaction) is not None:
+            self._extend(digest_messages(steps, count, made.room, made.user_room, made.variables))
         self._extend(list(chain.from_iterable(self._by_step[count:])))
 
     def _compacted_count(self, steps: list[Any]) -> int:
