@@ -3,6 +3,9 @@
 PYTHON ?= python3
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# LARGE=1 has an environment of its own, so that the plain one stays what a fresh clone gets.
+VENV = $(if $(LARGE),.venv-large,.venv)
+
 # The task reaches the command through the environment, so that no shell or make ever reads it.
 unexport TASK
 export HUTCH_DEMO_TASK := $(value TASK)
@@ -20,17 +23,17 @@ demo: .venv-demo/installed
 			"Add up the kilograms for each orchard. Which orchard has the largest total, and what is it?"; \
 	fi
 
-test: .venv/installed $(if $(LARGE),.venv/installed-large)
-	PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/pytest --numprocesses auto --dist loadfile $(ARGS)
+test: $(VENV)/installed
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(VENV)/bin/pytest --numprocesses auto --dist loadfile $(ARGS)
 
-lint: .venv/installed
-	.venv/bin/ruff check .
-	.venv/bin/ruff format --check .
-	.venv/bin/mypy
-	.venv/bin/lint-imports
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
 
 clean:
-	rm -rf .venv .venv-demo
+	rm -rf .venv .venv-large .venv-demo
 
 .venv-demo/installed: pyproject.toml constraints.txt
 	@$(call make_venv,.venv-demo)
@@ -38,16 +41,13 @@ clean:
 	@.venv-demo/bin/python $(PIP_INSTALL) --editable ".[local]" >&2
 	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt tests/requirements.txt
-	@$(call make_venv,.venv)
-	.venv/bin/python $(PIP_INSTALL) --no-compile --requirement tests/requirements.txt
+.venv-large/installed: tests/requirements-large.txt
+.venv/installed .venv-large/installed: pyproject.toml constraints.txt tests/requirements.txt
+	@$(call make_venv,$(@D))
+	$(@D)/bin/python $(PIP_INSTALL) --no-compile $(addprefix --requirement ,$(filter tests/%,$^))
 	@# A sandbox cannot cache the bytecode of what it imports. The rest is compiled when it is first used.
-	cd .venv/lib/python*/site-packages && ../../../bin/python -m compileall -qq -j0 -x '/tests/' \
+	cd $(@D)/lib/python*/site-packages && ../../../bin/python -m compileall -qq -j0 -x '/tests/' \
 		PIL dateutil joblib matplotlib mpmath numpy pandas pyarrow pyparsing scipy sklearn sympy
-	@touch $@
-
-.venv/installed-large: .venv/installed tests/requirements-large.txt
-	.venv/bin/python $(PIP_INSTALL) --no-compile --requirement tests/requirements-large.txt
 	@touch $@
 
 define make_venv

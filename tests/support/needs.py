@@ -1,4 +1,4 @@
-"""Missing programs, packages and data: a skip with a reason for users, a failure in CI."""
+"""Missing programs, packages and data: a skip with a reason. `.ci/run` fails on a test that never runs."""
 
 import importlib
 import os
@@ -11,8 +11,6 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 def missing(reason):
-    if os.environ.get("CI"):
-        pytest.fail(f"CI must provide this: {reason}", pytrace=False)
     pytest.skip(reason, allow_module_level=True)
 
 
