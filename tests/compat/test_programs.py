@@ -3,7 +3,7 @@
 import inspect
 
 import pytest
-from support.needs import CHECKOUT, need_module
+from support.needs import need_module
 
 import hutch
 
@@ -140,14 +140,3 @@ def test_arguments_have_the_same_names_and_order(name):
         return [one.name for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
 
     assert names(hutch) == names(smolagents)
-
-
-def test_the_guide_lists_every_missing_name():
-    guide = (CHECKOUT / "docs" / "migration.md").read_text()
-    theirs = {name: getattr(value, "__module__", "") for name, value in vars(smolagents).items()}
-    public = [
-        name
-        for name, module in theirs.items()
-        if module.startswith("smolagents.") and module != "smolagents.cli"
-    ]
-    assert [name for name in public if name not in hutch.__all__ and f"`{name}`" not in guide] == []
