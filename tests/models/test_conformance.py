@@ -247,8 +247,8 @@ def test_ending_a_stream_early_hangs_up(provider):
         reply = ModelCaller(ALL[provider](server.root)).reply(HELLO, on_delta=lambda d: d.content == " two")
         assert server.requests[0].hung_up.wait(20)
     assert (reply.content, reply.finish_reason) == ("one two", "stop")
-    assert reply.token_usage.input_tokens > 0
-    assert reply.token_usage.output_tokens > 0
+    assert reply.counted_usage.input_tokens > 0
+    assert reply.counted_usage.output_tokens > 0
 
 
 @own_clients

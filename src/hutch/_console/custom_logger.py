@@ -16,6 +16,7 @@ from hutch._console.formatting import ANSWER, QUIET, THOUGHT
 from hutch._console.words import usage_text
 from hutch._console.writer import RunWriter, SharedConsole
 from hutch._types.logger import LogLevel
+from hutch._types.messages import ToolCall
 from hutch._types.steps import ActionStep, PlanningStep
 from hutch._values.text import printable, safe_repr, safe_str
 
@@ -80,18 +81,29 @@ class CustomLoggerView:
             case events.CodeFinished() if event.logs or event.error is None:
                 logs = [_text("Execution logs:", "bold"), _text(event.logs)] if event.logs else []
                 self._log(Group(*logs, *([_text(f"Out: {event.display}")] if event.display else [])))
-            case events.ToolStarted(call=call) if not self._has_code:
-                self._log(
-                    Panel(_text(f"Calling tool: '{call.name}' with arguments: {safe_repr(call.arguments)}"))
-                )
-            case events.ToolFinished(error=None) if not self._has_code:
-                self._log(f"Observations: {escape(printable(safe_str(event.result)).strip())}")
+            case events.ToolStarted(call=call) if self._shows(call):
+                self._log_call(call)
+            case events.ToolFinished(call=call, error=None) if self._shows(call):
+                self._log_result(event.result)
+
+    def _shows(self, call: ToolCall) -> bool:
+        """Not the calls that code makes. The answer waits for the step's end, when it has been checked."""
+        return not self._has_code and call.name != "final_answer"
+
+    def _log_call(self, call: ToolCall) -> None:
+        self._log(Panel(_text(f"Calling tool: '{call.name}' with arguments: {safe_repr(call.arguments)}")))
+
+    def _log_result(self, result: Any) -> None:
+        self._log(f"Observations: {escape(printable(safe_str(result)).strip())}")
 
     def _step_finished(self, step: ActionStep) -> None:
         if step.error is not None:
             self._last_error = safe_str(step.error)
             self._logger.log_error(self._last_error)
         elif step.is_final_answer:
+            if step.tool_calls and not self._has_code:
+                self._log_call(step.tool_calls[-1])
+                self._log_result(step.action_output)
             self._log(_text(f"Final answer: {safe_str(step.action_output)}", ANSWER))
         usage = usage_text(step.token_usage, None, step.timing.duration)
         self._log(_text(f"[Step {step.step_number}: {usage}]", QUIET))
