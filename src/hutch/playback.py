@@ -21,9 +21,9 @@ from typing import Any
 
 from hutch._executors.fingerprint import call_fingerprint
 from hutch._executors.stored import from_stored
-from hutch._export.matching import Arguments, texts_of
+from hutch._export.matching import RecordedArguments, texts_of
 from hutch._export.real_tools import RealTools
-from hutch._export.refusals import Access, Refusals
+from hutch._export.refusals import AccessGuard, SandboxAccess
 from hutch._worker.interpreter.parallel import parallel
 from hutch._worker.interpreter.policy import ImportPolicy
 from hutch._worker.values import rebuild_error, standins
@@ -41,8 +41,8 @@ class _Answered(BaseException):
 
 
 @dataclass
-class _Recorded:
-    arguments: Arguments
+class _RecordedCall:
+    arguments: RecordedArguments
     returns: Any
     raises: dict[str, Any] | None
 
@@ -60,9 +60,9 @@ class Playback:
         self.answer: Any = None
         self._namespace = namespace
         self._real = None if tools is None else RealTools(tools)
-        self._recorded: dict[str, dict[str, list[_Recorded]]] = {}
-        self._left: dict[str, list[_Recorded]] = {}
-        self._refusals: Refusals | None = None
+        self._recorded: dict[str, dict[str, list[_RecordedCall]]] = {}
+        self._left: dict[str, list[_RecordedCall]] = {}
+        self._refusals: AccessGuard | None = None
         self._methods: set[str] = set()
         self._lock = threading.Lock()
         self._may_stop = False
@@ -83,7 +83,7 @@ class Playback:
 
     def lost(self, name: str) -> Any:
         """An object that lived in the agent's process. Its recorded uses are played back."""
-        return _Lost(self, name)
+        return _RecordedObject(self, name)
 
     def host_object(self, name: str) -> Any:
         """A variable that held such an object: the real tools' module may have it under the same name."""
@@ -108,8 +108,8 @@ class Playback:
     def restrict(self, imports: Sequence[str] = ("*",), **access: Any) -> None:
         """From here on, refuse the code what a sandbox with these options does."""
         self._namespace["__import__"] = ImportPolicy(imports).import_for_code
-        self._refusals = self._refusals or Refusals(self._namespace)
-        self._refusals.apply(Access(**access))
+        self._refusals = self._refusals or AccessGuard(self._namespace)
+        self._refusals.apply(SandboxAccess(**access))
 
     def release(self) -> None:
         """The run's code is over. What follows, in a notebook, is your own."""
@@ -149,7 +149,7 @@ class Playback:
         fingerprint: str | None = None,
     ) -> None:
         """Put a call on record."""
-        call = _Recorded(Arguments(arguments, names, fingerprint), returns, raises)
+        call = _RecordedCall(RecordedArguments(arguments, names, fingerprint), returns, raises)
         self._recorded.setdefault(step, {}).setdefault(name, []).append(call)
 
     def step(self, step: str) -> None:
@@ -226,7 +226,7 @@ def _listed(value: Any) -> Any:
     return items
 
 
-class _Lost:
+class _RecordedObject:
     def __init__(self, playback: Playback, name: str) -> None:
         vars(self).update(_playback=playback, _name=name)
 
@@ -267,7 +267,7 @@ class _Lost:
             return iter(items)
         # An iterator's uses are on record under a name of its own, which the record does not link to ours.
         names = [name.removesuffix(".__next__") for name in left if name.endswith(".__next__") and left[name]]
-        return self if self._name in names or not names else _Lost(self._playback, names[0])
+        return self if self._name in names or not names else _RecordedObject(self._playback, names[0])
 
     def __next__(self) -> Any:
         for item in self._use("__next__"):

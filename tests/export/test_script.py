@@ -16,7 +16,7 @@ from support.needs import need_module
 from hutch import ToolCallingAgent, tool
 from hutch._executors.declared import reference
 from hutch._export.export import export_run
-from hutch._export.literals import Literals
+from hutch._export.literals import RecordedValueWriter
 from hutch._export.step_source import comment
 from hutch.playback import Playback
 from hutch.testing import ScriptedModel
@@ -307,7 +307,7 @@ def test_text_stays_text(record, store, tmp_path, capsys):
     st.text(st.characters(codec=None)),
 )
 def test_literals_give_the_value_back_and_comments_do_nothing(value, text):
-    literals, namespace = Literals(), {"_hutch": Playback({})}
-    source = literals.source(value)
+    literals, namespace = RecordedValueWriter(), {"_hutch": Playback({})}
+    source = literals.expression(value)
     exec("\n".join([*literals.imports, "", "", comment(text), f"value = {source}"]).encode(), namespace)
     assert repr(namespace["value"]) == repr(value)

@@ -39,7 +39,7 @@ def folder(tmp_path):
 
 
 def config(model_id, cache):
-    return weights.Config(str(model_id), None, "auto", str(cache), True)
+    return weights.ModelConfig(str(model_id), None, "auto", str(cache), True)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -100,7 +100,7 @@ def test_offline_with_nothing_cached(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("memory", "disk", "words"), [(1e9, 1e12, "of memory"), (1e12, 7e9, "on the disk")])
 def test_too_little_room_is_reported_before_any_download(tmp_path, monkeypatch, memory, disk, words):
-    source = sources.Source(tmp_path / "hub", 6 * 10**9, "a/b", [SimpleNamespace(file_size=6 * 10**9)])
+    source = sources.ModelFiles(tmp_path / "hub", 6 * 10**9, "a/b", [SimpleNamespace(file_size=6 * 10**9)])
     monkeypatch.setattr(source, "download", lambda _: pytest.fail("it downloaded"))
     monkeypatch.setattr(sources, "on_hub", lambda *_: source)
     monkeypatch.setattr(resources, "available_memory", lambda: memory)

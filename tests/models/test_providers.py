@@ -196,7 +196,7 @@ def test_idle_connections_are_closed_without_another_call(monkeypatch):
     monkeypatch.setattr(connections, "_KEEP_SECONDS", 0.05)
 
     async def bursts():
-        clients = connections.Clients()
+        clients = connections.HttpClientPool()
         for _ in range(2):
             async with clients.borrowed() as first, clients.borrowed() as second:
                 await asyncio.sleep(0.1)

@@ -25,7 +25,7 @@ from hutch import FinalAnswerTool, Tool, tool
 from hutch._tools.collection import ToolCollection, load_tool
 from hutch._tools.saving import hub as hub_files
 from hutch._tools.saving.write import tool_to_dict
-from hutch._tools.spec import ToolSpec
+from hutch._tools.spec import ToolSpec, as_tool
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LIMIT = Decimal("100")
@@ -86,7 +86,7 @@ class Greeter(Tool):
 
 
 def reloaded(original, **kwargs):
-    return Tool.from_dict(json.loads(json.dumps(tool_to_dict(original))), **kwargs)
+    return Tool.from_dict(json.loads(json.dumps(tool_to_dict(as_tool(original)))), **kwargs)
 
 
 def check_pay(loaded):

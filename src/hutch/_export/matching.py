@@ -21,7 +21,7 @@ _LIVE_OBJECT = re.compile(r"<[\w.<>]+>")
 
 
 @dataclasses.dataclass(frozen=True)
-class Arguments:
+class RecordedArguments:
     """A recorded call's. The first scripts have only the `texts`, and the first stores no `fingerprint`."""
 
     texts: tuple[str, ...]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hutch._executors.stored import Unrestorable
-from hutch._export.literals import Literals
+from hutch._export.literals import RecordedValueWriter
 from hutch._export.matching import texts_of
 from hutch._export.recording import Recording
 from hutch._export.step_source import bound_names, clean, comment, parse, step_source
@@ -24,18 +24,18 @@ _ABSOLUTE_PATH = re.compile(r"""['"](/[^'"\\\n{*]{1,200})""")
 
 
 @dataclasses.dataclass
-class Cell:
+class ScriptCell:
     title: str
     prose: str
     source: str
     step: Step | None = None
 
 
-class Program:
+class ScriptBuilder:
     """`tools` is the file or module with the real tools. With `argv`, the script's `--tools` may name it."""
 
     def __init__(self, recording: Recording, tools: str | None, *, argv: bool) -> None:
-        self._literals = Literals()
+        self._values = RecordedValueWriter()
         self._creation = f"_hutch = Playback(globals(), tools={tools!r}{', argv=True' * argv})"
         self._orphans, self._runs = recording.conversation()
         steps = [*self._orphans, *(step for run in self._runs for step in run.transcript.steps)]
@@ -58,19 +58,19 @@ class Program:
         self._record: list[str] = []
         self._variables: dict[str, str] = {}
 
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[ScriptCell]:
         body = [self._step(step, f"earlier {place}") for place, step in enumerate(self._orphans, 1)]
         if body:
             body[0].prose = "This conversation began in a run that is not stored, so no result is on record."
         for place, run in enumerate(self._runs, 1):
             prefix = f"{place}." if len(self._runs) > 1 else ""
-            body.append(Cell("Task", run.transcript.start.task, "\n".join(self._inputs(run.inputs))))
+            body.append(ScriptCell("Task", run.transcript.start.task, "\n".join(self._inputs(run.inputs))))
             body += [self._step(step, f"{prefix}{step.number}") for step in run.transcript.steps]
         body.append(self._ending(self._runs[-1]))
         self._declare_classes()
         setup = self._setup()
         restriction = self._restriction("\n".join([setup, *(cell.source for cell in body)]))
-        return [Cell("Setup", "", "\n".join([setup, *restriction])), *body]
+        return [ScriptCell("Setup", "", "\n".join([setup, *restriction])), *body]
 
     def _restriction(self, source: str) -> Iterator[str]:
         """Nothing for code that ran unconfined."""
@@ -81,7 +81,7 @@ class Program:
             access["write"] = [*self._sandbox["write"], *filter(None, [self._sandbox.get("workspace")])]
             access["named"] = sorted(set(_ABSOLUTE_PATH.findall(source)))
             options = (
-                f"{name}={self._literals.source(value)}"
+                f"{name}={self._values.expression(value)}"
                 for name, value in access.items()
                 if value or name == "imports"
             )
@@ -91,21 +91,21 @@ class Program:
         """The code may make instances of classes that no tool returned."""
         for run in self._runs:
             ending = run.transcript.ending
-            self._literals.declare_classes_in([run.inputs.get("types"), ending and ending.output])
-        self._literals.declare_classes_in([call.call.arguments for call in self._calls])
+            self._values.declare_classes_in([run.inputs.get("types"), ending and ending.output])
+        self._values.declare_classes_in([call.call.arguments for call in self._calls])
 
     def _setup(self) -> str:
         nodes = [node for tree in self._trees for node in ast.walk(tree)]
         methods = {getattr(node.func, "attr", None) for node in nodes if isinstance(node, ast.Call)}
-        lines = [*sorted(self._literals.imports), "from hutch.playback import Playback", ""]
-        lines += [self._creation, *self._literals.declarations]
+        lines = [*sorted(self._values.imports), "from hutch.playback import Playback", ""]
+        lines += [self._creation, *self._values.declarations]
         if used := [name for name in _MATH.split() if name in self._names]:
             lines.append(f"_hutch.use_builtins({', '.join(map(repr, used))})")
         uses = {call.call.name for call in self._calls if "." in call.call.name}
         if called := sorted(name for name in uses if name.rpartition(".")[2] in methods):
             lines.append(f"_hutch.use_methods({', '.join(map(repr, called))})")
         for name in self._tools:
-            if name in self._literals.lost:
+            if name in self._values.lost:
                 continue
             calls = [call for call in self._calls if call.call.name == name]
             options = ", optional=True" * (not calls or any(call.runs for call in calls))
@@ -118,14 +118,14 @@ class Program:
             yield f"_hutch.use_file({str(path)!r})"
         for name, value in (inputs.get("variables") or {}).items():
             is_lost = isinstance(value, Unrestorable)
-            source = f"_hutch.host_object({name!r})" if is_lost else self._literals.source(value)
+            source = f"_hutch.host_object({name!r})" if is_lost else self._values.expression(value)
             if self._variables.get(name) != source:  # A later run keeps what the code made of it.
                 self._variables[name] = source
                 yield f"{name if _is_name(name) else f'globals()[{name!r}]'} = {source}"
 
-    def _step(self, step: Step, label: str) -> Cell:
+    def _step(self, step: Step, label: str) -> ScriptCell:
         if step.kind != "action":
-            return Cell(step.title, step.thought, "", step)
+            return ScriptCell(step.title, step.thought, "", step)
         self._record += [self._call(call, label, step.code is not None) for call in step.calls]
         parts = [f"_hutch.step({label!r})"] if step.calls else []
         if step.code is not None:
@@ -134,14 +134,14 @@ class Program:
         else:
             parts += self._json_actions(step)
         parts += [comment(_outline(run)) for call in step.calls for run in call.runs]
-        return Cell(step.title, step.thought, "\n".join(parts), step)
+        return ScriptCell(step.title, step.thought, "\n".join(parts), step)
 
     def _call(self, call: Call, label: str, by_code: bool) -> str:
         finished, arguments = call.finished, call.call.arguments
         if finished is not None and finished.error is None:
-            outcome = f"returns={self._literals.source(finished.result)}"
+            outcome = f"returns={self._values.expression(finished.result)}"
         else:
-            outcome = f"raises={self._literals.source(_error_data(call))}"
+            outcome = f"raises={self._values.expression(_error_data(call))}"
         if by_code and (fingerprint := self._fingerprints.get(call.call.id)):
             outcome = f"fingerprint={fingerprint!r}, {outcome}"
         named = arguments if isinstance(arguments, Mapping) else {"": arguments}
@@ -154,28 +154,30 @@ class Program:
             name, arguments = call.call.name, call.call.arguments
             function = name if _is_name(name) else f"getattr(_hutch.tool, {name!r})"
             if all(map(_is_name, arguments)):
-                listed = ", ".join(f"{key}={self._literals.source(item)}" for key, item in arguments.items())
+                listed = ", ".join(
+                    f"{key}={self._values.expression(item)}" for key, item in arguments.items()
+                )
             else:
-                listed = f"**{self._literals.source(arguments)}"
+                listed = f"**{self._values.expression(arguments)}"
             line = f"print({function}({listed}))"
             if call.state == "returned":
                 yield line
             else:
                 yield f"with _hutch.failing():\n    {line}" if step.record else comment(line)
         if getattr(step.record, "is_final_answer", False):
-            yield f"_hutch.answer = {self._literals.source(getattr(step.record, 'action_output', None))}"
+            yield f"_hutch.answer = {self._values.expression(getattr(step.record, 'action_output', None))}"
         elif step.error and not step.calls:
             yield comment(step.error)
 
-    def _ending(self, run: Recording) -> Cell:
+    def _ending(self, run: Recording) -> ScriptCell:
         ending = run.transcript.ending
         if ending is None or not run.transcript.has_answer:
-            return Cell("No answer", f"The run's state is {run.info.state}.", "_hutch.release()")
+            return ScriptCell("No answer", f"The run's state is {run.info.state}.", "_hutch.release()")
         if ending.state == "success":
-            return Cell("Answer", "", "_hutch.finish()")
+            return ScriptCell("Answer", "", "_hutch.finish()")
         prose = "The steps ran out, and the model gave this answer without code."
-        return Cell(
-            "Answer", prose, f"_hutch.answer = {self._literals.source(ending.output)}\n_hutch.finish()"
+        return ScriptCell(
+            "Answer", prose, f"_hutch.answer = {self._values.expression(ending.output)}\n_hutch.finish()"
         )
 
 

@@ -45,7 +45,7 @@ _WATCHED = {
 
 
 @dataclass(frozen=True)
-class Access:
+class SandboxAccess:
     """The sandbox's options. `named` are the absolute paths that the run spells out."""
 
     read: Collection[str] = ()
@@ -55,14 +55,14 @@ class Access:
     named: Collection[str] = ()
 
 
-class Refusals:
+class AccessGuard:
     """Holds the code whose globals are `namespace` to `access`, but not what ran outside the sandbox.
 
     That is what it calls while they are `lifted`, and the functions and objects in `outside`.
     """
 
     def __init__(self, namespace: dict[str, Any]) -> None:
-        self.access: Access | None = None
+        self.access: SandboxAccess | None = None
         self.outside: list[Any] = []
         self._namespace = namespace
         self._folder = os.path.realpath(os.getcwd())
@@ -74,7 +74,7 @@ class Refusals:
         self._system = system_paths(True, True, installed)
         sys.addaudithook(self._check)
 
-    def apply(self, access: Access | None) -> None:
+    def apply(self, access: SandboxAccess | None) -> None:
         tempfile.tempdir = self._scratch.name if access else self._usual_scratch
         self.access = access
 
@@ -112,7 +112,7 @@ class Refusals:
             thread not in self._earlier_threads and not self._lifted_for
         )  # Else a tool may have started it.
 
-    def _allows(self, access: Access, given: str, changes: bool) -> bool:
+    def _allows(self, access: SandboxAccess, given: str, changes: bool) -> bool:
         path = os.path.realpath(given)
         if path in DEVICES or is_within(path, [os.path.realpath(self._scratch.name), *access.write]):
             return True
@@ -129,7 +129,7 @@ def _runs(frame: FrameType, value: Any) -> bool:
     return frame.f_locals.get("self") is value or frame.f_code is getattr(value, "__code__", None)
 
 
-def _is_forbidden(event: str, args: tuple[Any, ...], access: Access) -> bool:
+def _is_forbidden(event: str, args: tuple[Any, ...], access: SandboxAccess) -> bool:
     if event in _ADDRESSED:
         return args[0].family == socket.AF_UNIX or not access.allow_network
     if event in _NETWORK or (

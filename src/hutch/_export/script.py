@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hutch._export.pictures import as_png
-from hutch._export.program import Cell, Program
+from hutch._export.program import ScriptBuilder, ScriptCell
 from hutch._export.recording import Recording
 from hutch._export.step_source import comment
 from hutch._export.transcript import Step
@@ -23,7 +23,7 @@ def to_script(recording: Recording, tools: str | None = None) -> str:
     how = f"It calls the real tools in {tools}." if tools else "Tools give their recorded results."
     # The first two lines are fixed, since a comment there could name the file's encoding.
     parts = [comment(f"{_WARNING}\n\nRun {recording.info.id}. {how}\n--tools FILE.py chooses real tools.")]
-    for cell in Program(recording, tools, argv=True).cells():
+    for cell in ScriptBuilder(recording, tools, argv=True).cells():
         prose = comment(cell.prose).replace("\n# %%", "\n#  %%") if cell.prose else ""
         parts.append("\n".join(filter(None, [f"# %% {cell.title}", prose, cell.source])))
     return "\n\n".join(parts) + "\n"
@@ -34,7 +34,7 @@ def to_notebook(recording: Recording, tools: str | None = None) -> str:
         "Set `tools` in the first cell to a file or module with the real tools, or None for recorded results."
     )
     cells = [_markdown(f"# Run {_as_text(recording.info.id)}\n\n{_WARNING} {how}")]
-    for cell in Program(recording, tools, argv=False).cells():
+    for cell in ScriptBuilder(recording, tools, argv=False).cells():
         cells.append(_markdown(f"## {cell.title}\n\n{_as_text(cell.prose)}".strip()))
         if cell.source:
             cells.append(_code(cell))
@@ -59,7 +59,7 @@ def _markdown(source: str) -> dict[str, Any]:
     return {"cell_type": "markdown", "metadata": {}, "source": source}
 
 
-def _code(cell: Cell) -> dict[str, Any]:
+def _code(cell: ScriptCell) -> dict[str, Any]:
     return {
         "cell_type": "code",
         "metadata": {"jupyter": {"source_hidden": True}} if cell.title == "Setup" else {},

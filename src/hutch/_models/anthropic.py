@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hutch._models.base import is_removed
-from hutch._models.explain import Fault, Kind, fault_in
+from hutch._models.explain import FailureKind, RequestFailure, failure_in
 from hutch._models.foreign import finish_reason, member, token_count
 from hutch._models.history import Message, Part, is_image, tool_role_conversions, turns, url_of
 from hutch._models.images import split_data_url
@@ -83,9 +83,9 @@ class AnthropicModel(HttpModel):
         return {name: value for name, value in request.items() if not is_removed(self.kwargs.get(name))}
 
     def _read(self, events: Iterator[Any]) -> Iterator[ChatMessageStreamDelta]:
-        stream = _Stream()
+        stream = _StreamReader()
         for event in events:
-            if fault := fault_in(event):
+            if fault := failure_in(event):
                 raise fault
             if isinstance(member(event, "content"), list):
                 yield _whole(event)
@@ -195,7 +195,7 @@ def _whole(message: Any) -> WholeReply:
     )
 
 
-class _Stream:
+class _StreamReader:
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
         self._reported: dict[str, int] = {}
@@ -224,7 +224,7 @@ class _Stream:
 
     def last_delta(self) -> ChatMessageStreamDelta:
         if self._ending is None:
-            raise Fault(Kind.CUT_OFF if self._started else Kind.UNREADABLE)
+            raise RequestFailure(FailureKind.CUT_OFF if self._started else FailureKind.UNREADABLE)
         return ChatMessageStreamDelta(token_usage=self._unreported(self._counts), finish_reason=self._ending)
 
     def _unreported(self, totals: dict[str, int]) -> TokenUsage | None:

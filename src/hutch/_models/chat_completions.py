@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hutch._models.explain import Fault, Kind, as_fault, fault_in
+from hutch._models.explain import FailureKind, RequestFailure, as_failure, failure_in
 from hutch._models.foreign import call_pieces, finish_reason, member, reasoning_in, text_in, token_count
 from hutch._models.history import Message, plain_text_where_possible
 from hutch._models.remote import RemoteModel
@@ -30,24 +30,26 @@ class ChatCompletionsModel(RemoteModel):
         return request
 
     def _read(self, events: Iterator[Any]) -> Iterator[ChatMessageStreamDelta]:
-        stream = _Stream()
+        stream = _StreamReader()
         try:
             for event in events:
                 choice = _first_choice(event)
-                if fault := fault_in(event) or fault_in(choice):
+                if fault := failure_in(event) or failure_in(choice):
                     raise fault
                 if member(choice, "delta") is None and member(choice, "message") is not None:
                     yield _whole(event, choice)
                     return
                 yield from stream.read(event, choice)
         except Exception as error:
-            fault = as_fault(error)
-            if not (stream.ending and fault and fault.kind is Kind.CUT_OFF):  # Else only the usage is lost.
+            fault = as_failure(error)
+            if not (
+                stream.ending and fault and fault.kind is FailureKind.CUT_OFF
+            ):  # Else only the usage is lost.
                 raise
         yield stream.last_delta()
 
 
-class _Stream:
+class _StreamReader:
     def __init__(self) -> None:
         self.ending: str | None = None
         self._usage: TokenUsage | None = None
@@ -67,9 +69,9 @@ class _Stream:
 
     def last_delta(self) -> ChatMessageStreamDelta:
         if not self._had_choice:
-            raise Fault(Kind.UNREADABLE, "no choices")
+            raise RequestFailure(FailureKind.UNREADABLE, "no choices")
         if self.ending is None:
-            raise Fault(Kind.CUT_OFF)
+            raise RequestFailure(FailureKind.CUT_OFF)
         return ChatMessageStreamDelta(
             token_usage=self._usage, finish_reason="refusal" if self._refused else self.ending
         )
@@ -100,7 +102,7 @@ def _text(message: Any) -> str:
 def _ending(choice: Any) -> str | None:
     reason = member(choice, "finish_reason")
     if reason == "error":
-        raise Fault(Kind.REFUSED, json.dumps({"error": "generation failed"}))
+        raise RequestFailure(FailureKind.REFUSED, json.dumps({"error": "generation failed"}))
     return finish_reason(reason)
 
 

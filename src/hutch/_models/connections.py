@@ -13,7 +13,7 @@ from typing import Any
 _KEEP_SECONDS = 30
 
 
-class Clients:
+class HttpClientPool:
     """Lends each request a client of its own.
 
     One shared client would poll all its idle connections at every request, which with hundreds of runs
@@ -69,5 +69,5 @@ class Clients:
 
 
 @functools.cache
-def clients_of(_process: int) -> Clients:
-    return Clients()
+def clients_of(_process: int) -> HttpClientPool:
+    return HttpClientPool()

@@ -41,7 +41,7 @@ _DROPPED = {
 }
 
 
-class Kind(enum.Enum):
+class FailureKind(enum.Enum):
     REFUSED = enum.auto()
     UNREACHABLE = enum.auto()
     TIMED_OUT = enum.auto()
@@ -49,48 +49,52 @@ class Kind(enum.Enum):
     UNREADABLE = enum.auto()
 
 
-class Fault(Exception):
+class RequestFailure(Exception):
     """A failure as it was met. Its `body` may quote a key, so it never reaches the user."""
 
     def __init__(
-        self, kind: Kind, body: str = "", status: int | None = None, headers: Mapping[str, str] | None = None
+        self,
+        kind: FailureKind,
+        body: str = "",
+        status: int | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(kind.name)
         self.kind, self.body, self.status, self.headers = kind, body, status, headers or {}
 
 
-def fault_in(event: Any) -> Fault | None:
+def failure_in(event: Any) -> RequestFailure | None:
     """An error that came inside a successful response."""
     if not (error := member(event, "error")):
         return None
     code = str(member(error, "code") or member(error, "status"))
     status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF_TYPE.get(str(member(error, "type")))
-    return Fault(Kind.REFUSED, json.dumps({"error": error}, default=safe_str), status)
+    return RequestFailure(FailureKind.REFUSED, json.dumps({"error": error}, default=safe_str), status)
 
 
-def as_fault(error: Exception) -> Fault | None:
+def as_failure(error: Exception) -> RequestFailure | None:
     """The fault behind any client's exception; None if it is no failure of the provider or the network."""
-    if isinstance(error, Fault):
+    if isinstance(error, RequestFailure):
         return error
     chain = list(_causes(error))
     names = {cls.__name__ for cause in chain for cls in type(cause).__mro__}
     if names & _UNREACHABLE:
-        return Fault(Kind.UNREACHABLE, safe_str(chain[-1]) or "timed out")
+        return RequestFailure(FailureKind.UNREACHABLE, safe_str(chain[-1]) or "timed out")
     if any("Timeout" in name for name in names) and "APIStatusError" not in names:
-        return Fault(Kind.TIMED_OUT)
+        return RequestFailure(FailureKind.TIMED_OUT)
     if names & _DROPPED or "ended before a finish_reason" in safe_str(error):  # LiteLLM's words.
-        return Fault(Kind.CUT_OFF)
+        return RequestFailure(FailureKind.CUT_OFF)
     if "JSONDecodeError" in names and not names & {"APIStatusError", "HTTPStatusError"}:
-        return Fault(Kind.UNREADABLE, safe_str(error))
+        return RequestFailure(FailureKind.UNREADABLE, safe_str(error))
     status = failures.status_of(error)
     if status is None and not names & {"APIError", "TextGenerationError"}:
         return None
     headers = member(error, "litellm_response_headers") or member(error, "response", "headers")
-    return Fault(Kind.REFUSED, safe_str(error), status if status != 200 else None, headers)
+    return RequestFailure(FailureKind.REFUSED, safe_str(error), status if status != 200 else None, headers)
 
 
 @dataclass(repr=False)
-class Explainer:
+class FailureExplainer:
     """`server` names the other side in a sentence. `key_advice` says how to supply a key that works."""
 
     server: str
@@ -99,23 +103,23 @@ class Explainer:
     secrets: Sequence[str]
     address_argument: str = "api_base"
 
-    def error(self, fault: Fault) -> ModelError:
+    def error(self, fault: RequestFailure) -> ModelError:
         detail = self._detail(fault.body)
         said = f" It said: {detail}" if detail else ""
-        if fault.kind is Kind.UNREACHABLE:
+        if fault.kind is FailureKind.UNREACHABLE:
             advice = f"Check that it is running, and that {self.address_argument} is right."
             return failures.UnreachableError(f"Could not connect to {self.server} ({detail}). {advice}")
-        if fault.kind is Kind.TIMED_OUT:
+        if fault.kind is FailureKind.TIMED_OUT:
             message = f"No answer came from {self.server} in time. Try again, or raise timeout."
             return failures.TransientError(message, max_retries=_FEW_RETRIES)
-        if fault.kind is Kind.CUT_OFF:
+        if fault.kind is FailureKind.CUT_OFF:
             return failures.TransientError(f"The reply from {self.server} was cut off before its end.")
-        if fault.kind is Kind.UNREADABLE:
+        if fault.kind is FailureKind.UNREADABLE:
             message = f"The answer from {self.server} holds no reply. Check {self.address_argument}.{said}"
             return failures.TransientError(message, max_retries=_FEW_RETRIES)
         return self._refusal(fault, said)
 
-    def _refusal(self, fault: Fault, said: str) -> ModelError:
+    def _refusal(self, fault: RequestFailure, said: str) -> ModelError:
         status, body = fault.status, fault.body
         who = self.server[0].upper() + self.server[1:]
         http = f" (HTTP {status})" if status else ""

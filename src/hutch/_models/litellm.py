@@ -8,7 +8,7 @@ from typing import Any
 
 from hutch._models.bridge import from_async
 from hutch._models.chat_completions import ChatCompletionsModel
-from hutch._models.explain import Fault, Kind
+from hutch._models.explain import FailureKind, RequestFailure
 from hutch._models.foreign import member
 from hutch._models.keys import checked_address, environment_key
 from hutch._models.provider_keys import OTHER_KEY_VARIABLE, ProviderKey
@@ -78,7 +78,7 @@ class LiteLLMModel(ChatCompletionsModel):
         try:
             async for chunk in result:
                 if _ending_is_invented(result, chunk):
-                    raise Fault(Kind.CUT_OFF)
+                    raise RequestFailure(FailureKind.CUT_OFF)
                 yield chunk
         finally:
             await result.aclose()

@@ -9,12 +9,12 @@ from typing import Any
 
 from hutch._models.base import ApiModel
 from hutch._models.deltas import until_stop
-from hutch._models.explain import Explainer, Fault, as_fault
+from hutch._models.explain import FailureExplainer, RequestFailure, as_failure
 from hutch._models.history import Message
 from hutch._models.keys import clean_key, public_address, secrets_in
 from hutch._models.provider_keys import ProviderKey
 from hutch._models.streaming import StreamingModel
-from hutch._models.transport import Events, Post, join_url, sdk_events
+from hutch._models.transport import Events, PostRequest, join_url, sdk_events
 from hutch._types.errors import ModelError
 from hutch._types.messages import ChatMessageStreamDelta
 
@@ -81,13 +81,13 @@ class RemoteModel(StreamingModel, ApiModel):
                     yield from deltas if full_request.get("stream") else list(deltas)
                 return
             except Exception as error:
-                if (fault := as_fault(error)) is None:
+                if (fault := as_failure(error)) is None:
                     raise
                 if not self._do_without(fault, request):
                     failure = self._explain(fault, request)
         raise failure  # Out here it has no context, where a client's exception might hold the key.
 
-    def _do_without(self, fault: Fault, request: Mapping[str, Any]) -> bool:
+    def _do_without(self, fault: RequestFailure, request: Mapping[str, Any]) -> bool:
         """Whether the server refused a parameter that the user never asked for. If so, send it no more."""
         if fault.status not in (400, 404, 422) or not fault.headers:
             return False
@@ -97,13 +97,13 @@ class RemoteModel(StreamingModel, ApiModel):
                 return True
         return False
 
-    def _explain(self, fault: Fault, request: Mapping[str, Any]) -> ModelError:
+    def _explain(self, fault: RequestFailure, request: Mapping[str, Any]) -> ModelError:
         server = f"the server at {public_address(self.api_base)}" if self.api_base else "the model's provider"
         settings = {name: value for name, value in request.items() if name != "messages"}
         secrets = [*self._secrets(), *secrets_in(settings)]
-        return Explainer(server, self.model_id, self._key_advice(), secrets, self._address_argument).error(
-            fault
-        )
+        return FailureExplainer(
+            server, self.model_id, self._key_advice(), secrets, self._address_argument
+        ).error(fault)
 
 
 class HttpModel(RemoteModel):
@@ -172,7 +172,7 @@ class HttpModel(RemoteModel):
         url = join_url(self.api_base, self._path, self._query | (body.pop("extra_query", None) or {}))
         timeout = body.pop("timeout", None) or self.timeout or DEFAULT_TIMEOUT_SECONDS
         body |= body.pop("extra_body", None) or {}
-        return Post(url, headers, body, timeout).events(self._http_client)
+        return PostRequest(url, headers, body, timeout).events(self._http_client)
 
     def _key_advice(self) -> str:
         if self.client is not None:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from hutch._models.bridge import from_async, from_blocking
 from hutch._models.connections import clients_of
-from hutch._models.explain import Fault, Kind
+from hutch._models.explain import FailureKind, RequestFailure
 
 Events = Generator[Any, None, None]
 
@@ -22,7 +22,7 @@ _DRAIN_SECONDS = 0.1
 _DONE = "[DONE]"
 
 
-class Json(dict[str, Any]):
+class JsonObject(dict[str, Any]):
     """A JSON object whose members are attributes too, as in an SDK: `raw.usage.prompt_tokens`."""
 
     def __getattr__(self, name: str) -> Any:
@@ -33,14 +33,14 @@ class Json(dict[str, Any]):
 
 
 @dataclass(repr=False)  # The headers hold the key.
-class Post:
+class PostRequest:
     url: str
     headers: Mapping[str, str]
     body: Mapping[str, Any]
     timeout: Any
 
     def events(self, http_client: Any = None) -> Events:
-        """The JSON values of the answer: one, or one for each event. Raises `Fault` for an HTTP error."""
+        """The JSON values of the answer: one, or one for each event. An HTTP error raises."""
         import httpx2
 
         timeout = self.timeout
@@ -134,7 +134,7 @@ def _event_values(response: Any) -> Iterator[Any]:
 def _whole_body(response: Any) -> Iterator[Any]:
     text = response.text.removeprefix("\ufeff")
     if not response.is_success:
-        raise Fault(Kind.REFUSED, text, response.status_code, response.headers)
+        raise RequestFailure(FailureKind.REFUSED, text, response.status_code, response.headers)
     if text.lstrip().startswith(("data:", "event:")):  # A stream under another content type.
         response.headers["content-type"] = "text/event-stream"
         yield from _event_values(response)
@@ -144,9 +144,9 @@ def _whole_body(response: Any) -> Iterator[Any]:
 
 def _decode(text: str) -> Any:
     try:
-        value = json.loads(text, object_hook=Json, strict=False)
+        value = json.loads(text, object_hook=JsonObject, strict=False)
     except (ValueError, RecursionError):
         value = None
-    if not isinstance(value, Json):
-        raise Fault(Kind.UNREADABLE, text)
+    if not isinstance(value, JsonObject):
+        raise RequestFailure(FailureKind.UNREADABLE, text)
     return value

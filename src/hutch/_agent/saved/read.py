@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hutch._agent.code_agent import CodeAgent
+import hutch
 from hutch._agent.saved.write import CODE_FILE, DATA_FILE, FORMAT_VERSION
-from hutch._agent.tool_calling_agent import ToolCallingAgent
 from hutch._models.resolve import model_class
 from hutch._tools.saving.read import follow_recipe, run_saved_code, tool_from_dict
+from hutch._values.decoding import decode
 from hutch._worker.interpreter.policy import DEFAULT_IMPORTS
 
-_SMOLAGENTS_CLASSES = {"CodeAgent": CodeAgent, "ToolCallingAgent": ToolCallingAgent}
 _SMOLAGENTS_SETTINGS = (
     "prompt_templates",
     "max_steps",
@@ -51,7 +50,7 @@ def read_folder(folder: Path) -> dict[str, Any]:
 def _text(folder: Path, name: str) -> str:
     if not (folder / name).is_file():
         raise FileNotFoundError(f"{folder} is not a whole saved agent: it has no {name}.")
-    return (folder / name).read_text(encoding="utf-8-sig")
+    return decode((folder / name).read_bytes())
 
 
 def _plain(name: Any) -> str:
@@ -70,13 +69,13 @@ def _check_version(data: Mapping[str, Any]) -> None:
 def agent_from_dict(asked: type, data: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
     if "format_version" in data:
         _check_version(data)
-        return _Team(data, overrides).build(0, asked)
+        return _TeamLoader(data, overrides).build(0, asked)
     if "model" not in data or "tools" not in data:
         raise ValueError("This is not a saved agent: it has neither a format_version nor a model and tools.")
-    return _from_smolagents(asked, data, overrides, _Models(data["model"], overrides))
+    return _from_smolagents(asked, data, overrides, _ModelLoader(data["model"], overrides))
 
 
-class _Models:
+class _ModelLoader:
     """A `model=` given when loading also replaces the head's model wherever the team shared it."""
 
     def __init__(self, heads: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
@@ -96,11 +95,11 @@ class _Models:
         return self._made[-1][1]
 
 
-class _Team:
+class _TeamLoader:
     def __init__(self, data: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
         self._members = list(zip(data["agents"], run_saved_code(data["code"]).SAVED_AGENTS, strict=True))
         self._overrides = overrides
-        self._models = _Models(data["agents"][0]["model"], overrides)
+        self._models = _ModelLoader(data["agents"][0]["model"], overrides)
         self._built: dict[int, Any] = {}
 
     def build(self, position: int, asked: type = object) -> Any:
@@ -150,17 +149,17 @@ def _making(name: str) -> Iterator[None]:
 def _class_for(asked: type, saved: type) -> type:
     if issubclass(saved, asked):
         return saved
-    if issubclass(asked, CodeAgent) == issubclass(saved, CodeAgent):
+    if issubclass(asked, hutch.CodeAgent) == issubclass(saved, hutch.CodeAgent):
         return asked
     raise ValueError(f"The saved agent is a {saved.__name__}. Load it with that class, or MultiStepAgent.")
 
 
 def _from_smolagents(
-    asked: type, data: Mapping[str, Any], overrides: Mapping[str, Any], models: _Models
+    asked: type, data: Mapping[str, Any], overrides: Mapping[str, Any], models: _ModelLoader
 ) -> Any:
-    saved = _SMOLAGENTS_CLASSES.get(
-        data.get("class", ""), CodeAgent if "executor_type" in data else ToolCallingAgent
-    )
+    if (name := data.get("class")) not in ("CodeAgent", "ToolCallingAgent"):
+        name = "CodeAgent" if "executor_type" in data else "ToolCallingAgent"
+    saved = getattr(hutch, name)
     tools = []
     for tool in () if "tools" in overrides else data["tools"]:
         with _making(tool.get("name", "")):
@@ -172,7 +171,7 @@ def _from_smolagents(
         "tools": [tool for tool in tools if type(tool).__name__ != "FinalAnswerTool"],
         "managed_agents": [_from_smolagents(object, one, {}, models) for one in members],
     }
-    if saved is CodeAgent:
+    if saved is hutch.CodeAgent:
         extra = [name for name in data.get("authorized_imports", ()) if name not in DEFAULT_IMPORTS]
         arguments["additional_authorized_imports"] = extra
     return _class_for(asked, saved)(**{**arguments, **overrides})

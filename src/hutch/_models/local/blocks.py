@@ -14,7 +14,7 @@ _REFITS = 2
 
 
 @dataclass(frozen=True)
-class Format:
+class BlockFormat:
     """`encode` takes float32 values, a whole number of blocks of them, and gives a row of bytes a block."""
 
     code: int
@@ -94,5 +94,5 @@ def _bytes(halves: Array) -> Array:
     return halves.view(np.uint8).reshape(-1, 2)
 
 
-Q4K = Format(12, 256, 144, _q4_k)
-Q8_0 = Format(8, 32, 34, _q8_0)
+Q4K = BlockFormat(12, 256, 144, _q4_k)
+Q8_0 = BlockFormat(8, 32, 34, _q8_0)

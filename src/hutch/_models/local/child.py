@@ -24,8 +24,8 @@ _WIND_DOWN_TOKENS = 3
 Send = Callable[[dict[str, Any]], None]
 
 
-class Server:
-    def __init__(self, loaded: weights.Loaded, send: Send) -> None:
+class GenerationServer:
+    def __init__(self, loaded: weights.LoadedModel, send: Send) -> None:
         self._loaded = loaded
         self._send = send
         self._jobs: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -136,7 +136,7 @@ def _end_with_parent(parent: int) -> None:
 
 
 def main() -> None:
-    config = weights.Config(**json.loads(sys.argv[1]))
+    config = weights.ModelConfig(**json.loads(sys.argv[1]))
     _end_with_parent(int(sys.argv[2]))
     send = _take_stdout()
     try:
@@ -146,7 +146,7 @@ def main() -> None:
     except Exception as error:
         send({"error": f"The local model {config.model_id} could not be loaded: {weights.one_line(error)}"})
     else:
-        Server(loaded, send).serve()
+        GenerationServer(loaded, send).serve()
 
 
 if __name__ == "__main__":

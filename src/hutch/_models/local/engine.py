@@ -19,7 +19,7 @@ from typing import Any
 
 from hutch._control.cancel import current_token, holding
 from hutch._models.failures import says_overflow
-from hutch._models.local.progress import Progress
+from hutch._models.local.progress import ProgressLine
 from hutch._types.errors import ContextOverflowError, ModelError
 from hutch._values.text import printable
 
@@ -28,18 +28,18 @@ _HALT_SECONDS = 0.5
 _LOG_TAIL_BYTES = 400
 
 
-class Engine:
+class EngineProcess:
     """Starts the child when needed, and serves one call at a time."""
 
     def __init__(self, config: dict[str, Any], progress: bool) -> None:
         self._config = config
         self._progress = progress
-        self._child: _Child | None = None
+        self._child: _ChildConnection | None = None
         self._turn = threading.Lock()
         self._job_ids = itertools.count(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self._config, self._progress)
+        return EngineProcess, (self._config, self._progress)
 
     def start(self) -> int | None:
         """Load the model unless it is loaded, and return its context window."""
@@ -69,11 +69,11 @@ class Engine:
                 raise ContextOverflowError(f"The prompt exceeds the {window} that the local model takes.")
             raise ModelError(f"The local model failed: {printable(failure)}")
 
-    def _ready_child(self) -> _Child:
+    def _ready_child(self) -> _ChildConnection:
         if self._child is not None and self._child.alive:
             return self._child
-        child = self._child = _Child(self._config)
-        progress = Progress(self._progress)
+        child = self._child = _ChildConnection(self._config)
+        progress = ProgressLine(self._progress)
         try:
             while "stage" in (message := child.receive(None, progress)):
                 progress.report(message["stage"], message["detail"])
@@ -88,7 +88,7 @@ class Engine:
         return child
 
 
-class _Child:
+class _ChildConnection:
     def __init__(self, config: dict[str, Any]) -> None:
         self.context_window: int | None = None
         self._owner = os.getpid()
@@ -111,7 +111,7 @@ class _Child:
             self._process.stdin.write(line)
             self._process.stdin.flush()
 
-    def receive(self, job_id: int | None, progress: Progress | None = None) -> dict[str, Any]:
+    def receive(self, job_id: int | None, progress: ProgressLine | None = None) -> dict[str, Any]:
         token = current_token()
         while True:
             token.check()

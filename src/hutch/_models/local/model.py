@@ -12,7 +12,7 @@ from typing import Any
 from hutch._models.deltas import until_stop
 from hutch._models.foreign import call_pieces, finish_reason
 from hutch._models.history import Message
-from hutch._models.local.engine import Engine
+from hutch._models.local.engine import EngineProcess
 from hutch._models.streaming import StreamingModel
 from hutch._types.messages import ChatMessageStreamDelta, TokenUsage
 from hutch._values.extras import MissingExtraError, require
@@ -60,7 +60,7 @@ class LocalModel(StreamingModel):
             "check_resources": check_resources,
         }
         self._window_given = context_window
-        self._engine = Engine({"model_id": name, **self._options}, progress)
+        self._engine = EngineProcess({"model_id": name, **self._options}, progress)
 
     def load(self) -> None:
         """Download, quantise and load the model now, and not at the first call."""

@@ -13,7 +13,7 @@ _LOG_EVERY_SECONDS = 15
 _REDRAW_SECONDS = 0.1
 
 
-class Progress:
+class ProgressLine:
     """One line on stderr for each stage: redrawn on a terminal, repeated now and then in a log."""
 
     def __init__(self, enabled: bool) -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hutch._models.local.blocks import Q4K, Q8_0, Array, Format
+from hutch._models.local.blocks import Q4K, Q8_0, Array, BlockFormat
 from hutch._types.errors import ModelError
 
 _LAYER = re.compile(r"(.*\.(?:q|k|v|o|qkv|gate|up|gate_up|down)_proj|.*\.embed_tokens|lm_head)\.weight")
@@ -29,7 +29,7 @@ _MAX_HEADER_BYTES = 10**8
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _StoredTensor:
     """A tensor in a safetensors file."""
 
     path: Path
@@ -88,7 +88,7 @@ def quantise(folder: Path, target: Path, kind: str, progress: Callable[[float], 
             shutil.copyfile(file, target / file.name)
 
 
-def _format_for(name: str, tensor: _Stored, kind: str) -> Format | None:
+def _format_for(name: str, tensor: _StoredTensor, kind: str) -> BlockFormat | None:
     if len(tensor.shape) != 2 or not _LAYER.fullmatch(name):
         return None
     # The layers that read and write tokens suffer most from four bits.
@@ -96,7 +96,7 @@ def _format_for(name: str, tensor: _Stored, kind: str) -> Format | None:
     return next((form for form in choices if tensor.shape[1] % form.block_values == 0), None)
 
 
-def _quantised(tensor: _Stored, form: Format, pool: ThreadPoolExecutor) -> _Output:
+def _quantised(tensor: _StoredTensor, form: BlockFormat, pool: ThreadPoolExecutor) -> _Output:
     count = math.prod(tensor.shape)
 
     def encode(first: int) -> bytes:
@@ -109,12 +109,12 @@ def _quantised(tensor: _Stored, form: Format, pool: ThreadPoolExecutor) -> _Outp
     return _Output("U8", [size], size, chunks())
 
 
-def _copied(tensor: _Stored) -> _Output:
+def _copied(tensor: _StoredTensor) -> _Output:
     chunks = (tensor.read(offset, _VALUES_AT_ONCE) for offset in range(0, tensor.size, _VALUES_AT_ONCE))
     return _Output(tensor.dtype, tensor.shape, tensor.size, chunks)
 
 
-def _widened(tensor: _Stored) -> _Output:
+def _widened(tensor: _StoredTensor) -> _Output:
     data = tensor.floats(0, math.prod(tensor.shape)).tobytes()
     return _Output("F32", tensor.shape, len(data), [data])
 
@@ -124,7 +124,7 @@ def _numbers(dtype: str, value: int | list[int]) -> _Output:
     return _Output(dtype, list(array.shape), array.nbytes, [array.tobytes()])
 
 
-def _tensors(folder: Path) -> dict[str, _Stored]:
+def _tensors(folder: Path) -> dict[str, _StoredTensor]:
     tensors = {}
     for path in sorted(folder.glob("*.safetensors")):
         damaged = ModelError(f"{path} is damaged or incomplete. Delete it, and download it again.")
@@ -139,7 +139,9 @@ def _tensors(folder: Path) -> dict[str, _Stored]:
             first, last = entry["data_offsets"]
             if 8 + length + last > path.stat().st_size:
                 raise damaged
-            tensors[name] = _Stored(path, entry["dtype"], entry["shape"], 8 + length + first, last - first)
+            tensors[name] = _StoredTensor(
+                path, entry["dtype"], entry["shape"], 8 + length + first, last - first
+            )
     return tensors
 
 

@@ -21,7 +21,7 @@ _NOT_MODEL_FILES = ["*/*", "consolidated*"]  # Other runtimes' copies of the sam
 
 
 @dataclass
-class Source:
+class ModelFiles:
     """`path` is a folder or a GGUF file. It is complete once the `missing` files are downloaded."""
 
     path: Path
@@ -64,7 +64,7 @@ def is_gguf(model_id: str | Path) -> bool:
     return str(model_id).lower().endswith(".gguf")
 
 
-def on_disk(model_id: str) -> Source | None:
+def on_disk(model_id: str) -> ModelFiles | None:
     """The folder or file that `model_id` names; None if it is an id on the Hub."""
     path = Path(model_id).expanduser().absolute()
     if not path.exists():
@@ -73,7 +73,7 @@ def on_disk(model_id: str) -> Source | None:
         raise ModelError(f"There is no file or folder {model_id}, and it is no Hugging Face id (OWNER/NAME).")
     if path.is_dir():
         if tensors := list(path.glob("*.safetensors")):
-            return Source(path, sum(file.stat().st_size for file in tensors))
+            return ModelFiles(path, sum(file.stat().st_size for file in tensors))
         files = [file for file in path.iterdir() if is_gguf(file)]
         if len(files) != 1:
             raise ModelError(f"{path} must hold .safetensors files, or one .gguf file. Name the file to use.")
@@ -81,10 +81,10 @@ def on_disk(model_id: str) -> Source | None:
     with path.open("rb") as file:
         if not is_gguf(path) or file.read(4) != b"GGUF":
             raise ModelError(f"{path} is not a GGUF file. Name one, or the folder that holds the model.")
-    return Source(path, path.stat().st_size)
+    return ModelFiles(path, path.stat().st_size)
 
 
-def on_hub(model_id: str, revision: str | None) -> Source:
+def on_hub(model_id: str, revision: str | None) -> ModelFiles:
     """What the Hub has of a model, and which of it is here already. Downloads nothing."""
     import huggingface_hub
 
@@ -110,7 +110,7 @@ def on_hub(model_id: str, revision: str | None) -> Source:
         )
     path = Path(tensors[0].local_path)
     size = sum(file.file_size or 0 for file in tensors)
-    return Source(
+    return ModelFiles(
         path if gguf else path.parent, size, repo, [f for f in files if not Path(f.local_path).exists()]
     )
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from hutch._models.local import resources, sources
 from hutch._models.local.prompt import read_template
-from hutch._models.local.sources import Report, Source
+from hutch._models.local.sources import ModelFiles, Report
 from hutch._types.errors import ModelError
 
 _SMALL_MODEL_BYTES = 2e9  # Below a billion parameters, four bits lose too much and save little.
@@ -28,7 +28,7 @@ _QUANTISED_SHARE = {"Q4K": 0.31, "Q8_0": 0.54}
 
 
 @dataclass
-class Config:
+class ModelConfig:
     model_id: str
     revision: str | None
     quantization: str | None
@@ -37,12 +37,12 @@ class Config:
 
 
 @dataclass
-class Loaded:
+class LoadedModel:
     runner: Any
     template: str
 
 
-def load(config: Config, report: Report) -> Loaded:
+def load(config: ModelConfig, report: Report) -> LoadedModel:
     source = sources.on_disk(config.model_id)
     if source and config.revision:
         raise ModelError(f"revision applies to models on the Hub, and {config.model_id} is a path.")
@@ -77,7 +77,7 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:400]
 
 
-def _cache_folder(config: Config, source: Source | None) -> Path:
+def _cache_folder(config: ModelConfig, source: ModelFiles | None) -> Path:
     """Named without asking the Hub, so that a cached model loads with no network."""
     import platformdirs
 
@@ -95,7 +95,9 @@ def _cache_folder(config: Config, source: Source | None) -> Path:
     return Path(root).expanduser().absolute() / "models" / f"{name}-{digest}"
 
 
-def _fetch(config: Config, source: Source, report: Report, memory: float, disk: dict[Path, float]) -> None:
+def _fetch(
+    config: ModelConfig, source: ModelFiles, report: Report, memory: float, disk: dict[Path, float]
+) -> None:
     if config.check_resources:
         resources.check_memory(config.model_id, memory)
         resources.check_disk(config.model_id, {source.path: source.missing_bytes, **disk})
@@ -105,7 +107,7 @@ def _fetch(config: Config, source: Source, report: Report, memory: float, disk: 
         raise ModelError(f"{config.model_id} has no chat template. Choose a chat or instruct model.")
 
 
-def _fill_cache(config: Config, source: Source, folder: Path, report: Report) -> bool:
+def _fill_cache(config: ModelConfig, source: ModelFiles, folder: Path, report: Report) -> bool:
     """False if the model is of a kind that only the runtime can quantise."""
     from hutch._models.local.quantise import can_quantise, quantise
 
@@ -143,13 +145,13 @@ def _locked(folder: Path, before_waiting: Callable[[], None]) -> Iterator[None]:
         lock.release()
 
 
-def _kind(config: Config, source: Source) -> str:
+def _kind(config: ModelConfig, source: ModelFiles) -> str:
     if config.quantization == "auto":
         return "Q8_0" if source.weight_bytes < _SMALL_MODEL_BYTES else "Q4K"
     return str(config.quantization)
 
 
-def _run(config: Config, path: Path, report: Report, quantise_to: str | None = None) -> Loaded:
+def _run(config: ModelConfig, path: Path, report: Report, quantise_to: str | None = None) -> LoadedModel:
     import mistralrs
 
     runtime: Any = mistralrs  # Its stubs declare the variants of `Which` as unrelated classes.
@@ -162,4 +164,4 @@ def _run(config: Config, path: Path, report: Report, quantise_to: str | None = N
     runner = runtime.Runner(
         which, in_situ_quant=quantise_to, token_source="none", prefix_cache_n=_CACHED_PROMPTS
     )
-    return Loaded(runner, read_template(path))
+    return LoadedModel(runner, read_template(path))

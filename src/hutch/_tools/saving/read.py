@@ -19,18 +19,17 @@ from typing import Any
 
 import hutch
 from hutch._tools.saving.write import FORMAT_VERSION, HEADER
-from hutch._tools.tool import Tool
 
 _numbers = itertools.count(1)
 
 
-def tool_from_file(path: Path, arguments: Mapping[str, Any]) -> Tool:
+def tool_from_file(path: Path, arguments: Mapping[str, Any]) -> hutch.Tool:
     if not path.is_file():
         raise FileNotFoundError(f"There is no saved tool at {path}.")
     return tool_from_code(importlib.util.decode_source(path.read_bytes()), arguments)
 
 
-def tool_from_dict(data: Mapping[str, Any], arguments: Mapping[str, Any]) -> Tool:
+def tool_from_dict(data: Mapping[str, Any], arguments: Mapping[str, Any]) -> hutch.Tool:
     if not isinstance(data, Mapping) or not isinstance(data.get("code"), str):
         raise ValueError("A saved tool is a dict with its source under 'code', as to_dict() returns.")
     _check_version(data.get("format_version", FORMAT_VERSION))
@@ -40,7 +39,7 @@ def tool_from_dict(data: Mapping[str, Any], arguments: Mapping[str, Any]) -> Too
     return loaded
 
 
-def tool_from_code(code: str, arguments: Mapping[str, Any]) -> Tool:
+def tool_from_code(code: str, arguments: Mapping[str, Any]) -> hutch.Tool:
     """`arguments` go to the constructor, in place of any saved ones of the same name."""
     code = code.removeprefix("\ufeff")
     if header := re.match(rf"\s*{HEADER}(\d+)", code):
@@ -49,9 +48,13 @@ def tool_from_code(code: str, arguments: Mapping[str, Any]) -> Tool:
     if recipe := getattr(module, "SAVED_TOOL", None):
         return follow_recipe(recipe, arguments)
     values = list(vars(module).values())
-    classes = [one for one in values if isinstance(one, type) and issubclass(one, Tool) and one is not Tool]
+    classes = [
+        one
+        for one in values
+        if isinstance(one, type) and issubclass(one, hutch.Tool) and one is not hutch.Tool
+    ]
     own = [cls for cls in classes if cls.__module__ == module.__name__]
-    instances = [one for one in values if isinstance(one, Tool)]
+    instances = [one for one in values if isinstance(one, hutch.Tool)]
     if instances and not own and not arguments:
         return instances[-1]
     if not classes:
@@ -70,7 +73,7 @@ def _check_version(version: Any) -> None:
         )
 
 
-def follow_recipe(recipe: Mapping[str, Any], arguments: Mapping[str, Any]) -> Tool:
+def follow_recipe(recipe: Mapping[str, Any], arguments: Mapping[str, Any]) -> hutch.Tool:
     make = recipe["make"]
     parameters = inspect.signature(make.__init__ if isinstance(make, type) else make).parameters  # type: ignore[misc]
     kwargs = dict(recipe["kwargs"])
@@ -86,7 +89,7 @@ def follow_recipe(recipe: Mapping[str, Any], arguments: Mapping[str, Any]) -> To
             raise ValueError(
                 f"This tool's key was not saved with it. Pass {name}=... when loading{alternative}."
             )
-    loaded: Tool = make(*recipe["args"], **{**kwargs, **arguments})
+    loaded: hutch.Tool = make(*recipe["args"], **{**kwargs, **arguments})
     for name, value in recipe["attributes"].items():
         if name not in arguments:
             setattr(loaded, name, value)
@@ -116,16 +119,16 @@ def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = 
     """`import`, for saved code alone: it gets hutch where it asks for smolagents."""
     if level or name.partition(".")[0] != "smolagents":
         return builtins.__import__(name, globals, locals, fromlist, level)
-    return _StandIn(name if fromlist else "smolagents")
+    return _SmolagentsModule(name if fromlist else "smolagents")
 
 
-class _StandIn(types.ModuleType):
+class _SmolagentsModule(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name in dir(hutch) or name == "__all__":
             return getattr(hutch, name)
         ours = self.__name__.replace("smolagents", "hutch", 1)
         if ours == "hutch" and not name.startswith("_") and importlib.util.find_spec(f"hutch.{name}"):
-            return _StandIn(f"smolagents.{name}")
+            return _SmolagentsModule(f"smolagents.{name}")
         if importlib.util.find_spec(ours) and hasattr(module := importlib.import_module(ours), name):
             return getattr(module, name)
         if name.startswith("__"):

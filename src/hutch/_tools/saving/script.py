@@ -8,44 +8,42 @@ import collections
 import copy
 import dataclasses
 import datetime
-import decimal
-import fractions
 import functools
 import inspect
 import logging
-import math
 import os
 import pathlib
 import re
 import sys
 import types
 import typing
-import uuid
 from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any, get_args, get_origin
 
 from hutch._tools import hints
-from hutch._tools.decorator import FunctionTool
 from hutch._tools.names import identifier
 from hutch._tools.saving import keys
-from hutch._tools.saving.source import KEY_ADVICE, NameClash, Source, Unsavable, is_installed, savable_source
+from hutch._tools.saving.source import (
+    KEY_ADVICE,
+    DefinitionSource,
+    NameClash,
+    Unsavable,
+    is_function_tool,
+    is_installed,
+    savable_source,
+)
 from hutch._values.secrets import is_secret
+from hutch._values.source import MAX_DEPTH, SourceWriter
 
-_MAX_DEPTH = 40
 _ARGUMENTS_OF: dict[Any, Callable[[Any], list[Any]]] = {
-    **dict.fromkeys((decimal.Decimal, fractions.Fraction, uuid.UUID), lambda value: [str(value)]),
-    **dict.fromkeys((collections.OrderedDict, collections.Counter), lambda value: [dict(value)]),
     collections.defaultdict: lambda value: [value.default_factory, dict(value)],
-    collections.deque: lambda value: [list(value), value.maxlen],
-    datetime.timedelta: lambda value: [value.days, value.seconds, value.microseconds],
     typing.NewType: lambda value: [value.__name__, value.__supertype__],
 }
-"""For the classes whose constructor remakes a value from positional arguments."""
 
 
-class Script:
-    """A module under construction. `where`, in each method, names the value for an error message."""
+class Script(SourceWriter):
+    """A module under construction."""
 
     def __init__(self) -> None:
         self._imports: set[str] = set()
@@ -78,21 +76,15 @@ class Script:
         imports = sorted(self._imports, key=lambda line: (line.startswith("from"), line))
         return "\n\n\n".join(filter(None, ["\n".join([*future, *imports]), *self._statements]))
 
-    def expression(self, value: Any, where: str, depth: int = 0) -> str:
-        if depth > _MAX_DEPTH:
-            raise Unsavable(
-                f"{where.partition('[')[0]} contains itself, or is nested over {_MAX_DEPTH} deep."
-            )
-        if type(value) is float and not math.isfinite(value):
-            return f"float('{value}')"
-        if value is None or value is ... or type(value) in (bool, int, float, bytes, range):
-            return repr(value)
-        if type(value) is str:
-            holds_key = keys.holds_key(value) or any(key in value for key in self._keys)
-            return self._key(value, where) if holds_key else repr(value)
-        if type(value) in (dict, list, tuple, set, frozenset):
-            return self._container(value, where, depth + 1)
-        if isinstance(value, FunctionTool):
+    def expression(self, value: Any, where: str = "", depth: int = 0) -> str:
+        if type(value) is str and (keys.holds_key(value) or any(key in value for key in self._keys)):
+            return self._key(value, where)
+        return super().expression(value, where, depth)
+
+    def _other(self, value: Any, where: str, depth: int) -> str:
+        if depth >= MAX_DEPTH:
+            raise Unsavable(f"{where.partition('[')[0]} contains itself, or is nested over {MAX_DEPTH} deep.")
+        if is_function_tool(value):
             return self.expression(value.forward, where, depth + 1)
         if inspect.ismethod(value) and isinstance(value.__self__, type):
             return f"{self.expression(value.__self__, where, depth + 1)}.{value.__name__}"
@@ -110,22 +102,6 @@ class Script:
             return f"os.environ[{variable!r}]"
         raise Unsavable(f"{where} holds a key. {KEY_ADVICE}")
 
-    def _container(self, value: Any, where: str, depth: int) -> str:
-        if isinstance(value, dict):
-            pairs = (
-                f"{self.expression(key, where, depth)}: {self.named(key, item, f'{where}[{key!r}]', depth)}"
-                for key, item in value.items()
-            )
-            return f"{{{', '.join(pairs)}}}"
-        items = [self.expression(item, f"{where}[{index}]", depth) for index, item in enumerate(value)]
-        if isinstance(value, set | frozenset):
-            return f"{type(value).__name__}([{', '.join(sorted(items))}])"
-        return (
-            f"[{', '.join(items)}]"
-            if isinstance(value, list)
-            else f"({''.join(f'{item}, ' for item in items)})"
-        )
-
     def _annotation(self, value: Any, where: str, depth: int) -> str:
         origin = typing.Union if hints.is_union(value) else get_origin(value)
         head = self.expression(origin, where, depth)
@@ -133,15 +109,6 @@ class Script:
             self.expression(None if one is types.NoneType else one, where, depth) for one in get_args(value)
         ]
         return f"{head}[{', '.join(arguments)}]" if arguments else head
-
-    def _call(
-        self, function: Any, args: Iterable[Any], kwargs: dict[str, Any], where: str, depth: int
-    ) -> str:
-        parts = [self.expression(argument, where, depth) for argument in args]
-        parts += [
-            f"{name}={self.named(name, item, f'`{name}` of {where}', depth)}" for name, item in kwargs.items()
-        ]
-        return f"{self.expression(function, where, depth)}({', '.join(parts)})"
 
     def _instance(self, value: Any, where: str, depth: int) -> str:
         def call(function: Any, /, *args: Any, **kwargs: Any) -> str:
@@ -160,10 +127,8 @@ class Script:
             return call(functools.partial, value.func, *value.args, **value.keywords)
         if isinstance(value, pathlib.Path):
             return call(pathlib.Path, str(value))
-        if cls in (datetime.date, datetime.time, datetime.datetime) and not hasattr(
-            getattr(value, "tzinfo", None), "key"
-        ):
-            return f"{self.expression(cls, where)}.fromisoformat({value.isoformat()!r})"
+        if cls in (datetime.time, datetime.datetime) and not hasattr(value.tzinfo, "key"):
+            return self._from_isoformat(value, where)
         if cls is typing.TypeVar:
             return call(cls, value.__name__, *value.__constraints__, bound=value.__bound__)
         if cls is re.Pattern:
@@ -202,7 +167,7 @@ class Script:
 
     def _bind(self, name: str, value: Any, where: str) -> None:
         """Make `name` mean `value` in the script."""
-        value = value.forward if isinstance(value, FunctionTool) else value
+        value = value.forward if is_function_tool(value) else value
         if name in self._bound:
             if self._bound[name] is not value:
                 raise NameClash(f"two different things that it uses are named `{name}`. Rename one.")
@@ -222,7 +187,7 @@ class Script:
         else:
             self._statements.append(f"{name} = {self.named(name, value, where)}")
 
-    def _define(self, source: Source) -> None:
+    def _define(self, source: DefinitionSource) -> None:
         self._postpones_annotations |= source.postpones_annotations
         self._bind_names(source, source.needed_names(to_define=True))
         self._statements.append(source.text)
@@ -230,7 +195,7 @@ class Script:
         self._bind_names(source, source.needed_names(to_define=False))
         self._bind_names(source, source.annotation_names() & source.scope.keys())
 
-    def _bind_names(self, source: Source, names: set[str]) -> None:
+    def _bind_names(self, source: DefinitionSource, names: set[str]) -> None:
         for name in sorted(names):
             where = f"`{name}`, which {getattr(source.node, 'name', 'a lambda')} uses,"
             if name in source.scope and not name.startswith("__"):
@@ -239,7 +204,7 @@ class Script:
             elif not hasattr(builtins, name) and not name.startswith("__"):
                 raise Unsavable(f"{where} is not defined.")
 
-    def _import_submodules(self, name: str, source: Source) -> None:
+    def _import_submodules(self, name: str, source: DefinitionSource) -> None:
         """`import urllib` is not enough for code that says `urllib.parse`."""
         if getattr(source.scope[name], "__name__", None) != name:
             return

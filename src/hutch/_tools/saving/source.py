@@ -18,7 +18,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from hutch._tools.decorator import tool
+import hutch
 from hutch._tools.hints import locals_around
 from hutch._tools.saving.keys import key_written_in
 
@@ -36,7 +36,7 @@ class NameClash(Unsavable):
 
 
 @dataclass
-class Source:
+class DefinitionSource:
     """A definition's syntax tree, the lines of its file, and the variables that it could see."""
 
     node: Node
@@ -90,7 +90,11 @@ def is_installed(module_name: str | None) -> bool:
     return package != "__main__" and (is_packaged or location.startswith(sysconfig.get_path("purelib")))
 
 
-def savable_source(value: Any, where: str) -> Source:
+def is_function_tool(value: Any) -> bool:
+    return isinstance(value, hutch.Tool) and "__wrapped__" in vars(value)
+
+
+def savable_source(value: Any, where: str) -> DefinitionSource:
     """The source of a class or function, without `@tool`, whose options are saved as they are now."""
     written = value if isinstance(value, type) else inspect.unwrap(value)
     source = _find_source(written)
@@ -113,10 +117,12 @@ def savable_source(value: Any, where: str) -> Source:
 
 def _is_tool_decorator(node: ast.expr, scope: dict[str, Any]) -> bool:
     first, *rest = ast.unparse(node.func if isinstance(node, ast.Call) else node).split(".")
-    return functools.reduce(lambda owner, name: getattr(owner, name, None), rest, scope.get(first)) is tool
+    return (
+        functools.reduce(lambda owner, name: getattr(owner, name, None), rest, scope.get(first)) is hutch.tool
+    )
 
 
-def _find_source(definition: Any) -> Source | None:
+def _find_source(definition: Any) -> DefinitionSource | None:
     functions = _methods(definition) if isinstance(definition, type) else [definition]
     module = sys.modules.get(definition.__module__)
     # A notebook's classes have no file, but their methods know their cell.
@@ -139,7 +145,7 @@ def _find_source(definition: Any) -> Source | None:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # A variable that has no value yet.
                 scope[name] = cell.cell_contents
-    return Source(node, lines, scope, namespace.get("annotations") is __future__.annotations)
+    return DefinitionSource(node, lines, scope, namespace.get("annotations") is __future__.annotations)
 
 
 @functools.lru_cache(maxsize=4)

@@ -1,7 +1,8 @@
 """A tool as one Python file.
 
 The file opens with `HEADER`, holds the tool's source and all that it uses, and ends with `SAVED_TOOL`: the
-function or class to call, the arguments to call it with, and the attributes to set afterwards.
+function or class to call, the arguments to call it with, and the attributes to set afterwards. It knows
+tools as the file does, by their public names.
 """
 
 from __future__ import annotations
@@ -13,13 +14,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hutch._tools.adapters.base import SchemaTool
-from hutch._tools.decorator import FunctionTool, tool
+import hutch
 from hutch._tools.saving import keys
 from hutch._tools.saving.script import Script
-from hutch._tools.saving.source import Unsavable
-from hutch._tools.spec import as_tool
-from hutch._tools.tool import Tool
+from hutch._tools.saving.source import Unsavable, is_function_tool
 from hutch._values.secrets import is_secret
 
 FORMAT_VERSION = 1
@@ -36,9 +34,8 @@ launch_gradio_demo(Tool.from_folder(Path(__file__).parent, {name!r}))
 '''
 
 
-def tool_to_dict(candidate: Any) -> dict[str, Any]:
-    """Anything that an agent takes as a tool, as JSON data. Raises `ValueError` for what cannot be saved."""
-    saved = as_tool(candidate)
+def tool_to_dict(saved: Any) -> dict[str, Any]:
+    """A tool of any library as JSON data. Raises `ValueError` for what cannot be saved."""
     try:
         code = _code_of(saved)
     except Unsavable as error:
@@ -53,11 +50,11 @@ def tool_to_dict(candidate: Any) -> dict[str, Any]:
     return data if schema is None else {**data, "output_schema": schema}
 
 
-def tool_files(candidate: Any, file_name: str = "tool", with_app: bool = True) -> dict[str, str]:
+def tool_files(saved: Any, file_name: str = "tool", with_app: bool = True) -> dict[str, str]:
     """The files that stand for a tool, by name."""
     if Path(file_name).name != file_name or (with_app and file_name == "app"):
         raise ValueError(f"tool_file_name must be a plain name other than 'app', not {file_name!r}.")
-    data = tool_to_dict(candidate)
+    data = tool_to_dict(saved)
     files = {f"{file_name}.py": data["code"]}
     if with_app:
         files["app.py"] = _APP.format(name=file_name)
@@ -79,7 +76,7 @@ def write_files(folder: str | Path, files: Mapping[str, str]) -> None:
 
 def _code_of(saved: Any) -> str:
     script = Script()
-    preamble = "" if isinstance(saved, Tool) else _foreign_code(saved)
+    preamble = "" if isinstance(saved, hutch.Tool) else _foreign_code(saved)
     recipe = f"SAVED_TOOL = {recipe_of(saved, script)}\n"
     body = "\n\n\n".join(filter(None, [preamble, script.text(), recipe]))
     return f"{HEADER}{FORMAT_VERSION}\n{body}"
@@ -90,10 +87,10 @@ def recipe_of(saved: Any, script: Script) -> str:
     if hasattr(saved, "_source_in"):
         make, args = f"{saved._source_in(script)}.get", [repr(type(saved).name)]
         kwargs, attributes = {}, _recipe(saved)[2]
-    elif isinstance(saved, FunctionTool):
-        make, args = script.expression(tool, "tool"), [script.expression(saved.forward, "its function")]
+    elif is_function_tool(saved):
+        make, args = script.expression(hutch.tool, "tool"), [script.expression(saved.forward, "its function")]
         kwargs, attributes = {name: getattr(saved, name) for name in _SETTINGS}, _function_changes(saved)
-    elif isinstance(saved, Tool):
+    elif isinstance(saved, hutch.Tool):
         given, kwargs, attributes = _recipe(saved)
         make = script.expression(type(saved), f"the class {type(saved).__name__}")
         args = [script.expression(value, f"its argument {index}") for index, value in enumerate(given, 1)]
@@ -122,9 +119,9 @@ def _mapping(script: Script, values: Mapping[str, Any], kind: str) -> str:
     return f"{{\n{''.join(lines)}    }}" if lines else "{}"
 
 
-def _function_changes(saved: FunctionTool) -> dict[str, Any]:
+def _function_changes(saved: Any) -> dict[str, Any]:
     """What was set on a function's tool, beyond the decorator's options and what its annotations say."""
-    fresh = FunctionTool(saved.forward, saved.name)
+    fresh = type(saved)(saved.forward, saved.name)
     fresh._locals = saved._locals
     return {
         name: value
@@ -135,9 +132,10 @@ def _function_changes(saved: FunctionTool) -> dict[str, Any]:
     }
 
 
-def _recipe(saved: Tool) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+def _recipe(saved: Any) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
     """The constructor's arguments, by name where possible, and the attributes that changed later."""
-    if isinstance(saved, SchemaTool):
+    is_ours = type(saved).__module__.startswith("hutch.")
+    if is_ours and hasattr(saved, "_source"):
         raise Unsavable(f"it stands for {saved._source}. Leave it out, and add it again after loading.")
     origin = getattr(saved, "_origin", None)
     if origin is None:
@@ -145,7 +143,6 @@ def _recipe(saved: Tool) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
     signature = inspect.signature(type(saved).__init__)
     names = [name for name, one in signature.parameters.items() if one.kind is one.POSITIONAL_OR_KEYWORD][1:]
     by_name = dict(zip(names, origin.args, strict=False)) if len(origin.args) <= len(names) else {}
-    is_ours = type(saved).__module__.startswith("hutch.")
     changes = {
         name: value
         for name, value in origin.changes(saved).items()
