@@ -16,6 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hutch._executors.declared import fields_of, hints_of, is_declarable, is_model, model_default
+from hutch._values.exact import validate_exactly
 from hutch._values.text import cut_middle, safe_str
 from hutch._worker.values import RejectedValue, UnsendableValue
 from hutch._worker.values.codec import Codec
@@ -140,13 +141,13 @@ def rebuild_record(cls: Any, fields: dict[str, Any], given: list[str] | None) ->
 
 def _rebuild_model(cls: Any, fields: dict[str, Any], given: list[str] | None) -> Any:
     if cls.__pydantic_root_model__:
-        return cls.model_validate(fields["root"])
+        return validate_exactly(cls.model_validate, fields["root"])
     data = {
         name: value
         for name, value in fields.items()
         if name not in cls.model_computed_fields and not _is_untouched_default(cls, name, value, given)
     }
-    return cls.model_validate(data, by_alias=False, by_name=True)
+    return validate_exactly(functools.partial(cls.model_validate, by_alias=False, by_name=True), data)
 
 
 def _is_untouched_default(cls: Any, name: str, value: Any, given: list[str] | None) -> bool:
@@ -212,13 +213,13 @@ def _validators(cls: type) -> dict[str, Callable[[Any], Any]]:
 
 
 def _validate_one(adapter: Any, value: Any) -> Any:
-    return adapter.validate_python((value,))[0]
+    return validate_exactly(adapter.validate_python, (value,))[0]
 
 
 def _problem(error: Exception, field: str | None = None) -> str:
     """What is wrong, without pydantic's echo of the input, which may be a host object's `repr`."""
     if type(error).__name__ != "ValidationError" or not hasattr(error, "errors"):
-        return safe_str(error)
+        return safe_str(error) if field is None else f"{field}: {safe_str(error)}"
     problems = []
     for entry in error.errors(include_url=False, include_input=False)[:20]:
         place = ".".join(map(str, entry["loc"] if field is None else (field, *entry["loc"][1:])))

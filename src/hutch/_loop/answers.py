@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -12,6 +13,7 @@ from hutch._executors.declared import is_declarable, is_model
 from hutch._memory.callbacks import call_with_optional
 from hutch._tools.render import describe_type, types_in
 from hutch._tools.type_names import TypeNames
+from hutch._values.exact import InexactConversion, check_exact, validate_exactly
 from hutch._values.media import as_agent_type
 from hutch._values.plain import to_plain
 from hutch._values.text import cut_middle, error_text, safe_repr, safe_str
@@ -53,6 +55,8 @@ class Answers:
             return self._adapter.validate_python(answer)
         except ValidationError as error:
             problems = [_problem(one) for one in error.errors()[:_MAX_ERRORS]]
+        except InexactConversion as error:
+            raise AnswerRejected(f"The answer {error}.") from None
         except Exception as error:  # The user's own validator.
             problems = [f"- {error_text(error)}"]
         try:
@@ -63,6 +67,8 @@ class Answers:
                 else json.dumps(answer, default=_fields)
             )
             return self._adapter.validate_json(text)
+        except InexactConversion as error:
+            raise AnswerRejected(f"The answer {error}.") from None
         except Exception:
             name = describe_type(self.output_type).partition("\n")[0]
             raise AnswerRejected("\n".join([f"The answer is not a valid {name}:", *problems])) from None
@@ -95,12 +101,12 @@ def _adapter(output_type: Any) -> Any:
     config = ConfigDict(arbitrary_types_allowed=True, revalidate_instances="always")
     try:
         # Inside a tuple, even a class that may not be given a config of its own takes this one.
-        return _One(TypeAdapter(tuple[output_type], config=config))
+        return _AnswerValidator(TypeAdapter(tuple[output_type], config=config))
     except (PydanticUserError, TypeError) as error:
         raise TypeError(f"pydantic cannot validate the output_type {output_type!r}: {error}") from error
 
 
-class _One:
+class _AnswerValidator:
     """Validates one value, with an adapter for a tuple of one."""
 
     def __init__(self, adapter: Any) -> None:
@@ -109,14 +115,23 @@ class _One:
     def validate_python(self, value: Any) -> Any:
         for instance in _models_in(value):
             _check_fields(instance)
-        result = self._adapter.validate_python((value,))[0]
-        return (
-            list(result) if type(result).__name__ == "ValidatorIterator" else result
-        )  # Else it fails later.
+        return validate_exactly(lambda exact: _only(self._adapter.validate_python((exact,))), value)
 
     def validate_json(self, text: str) -> Any:
-        result = self._adapter.validate_json(f"[{text}]")[0]
-        return list(result) if type(result).__name__ == "ValidatorIterator" else result
+        result = _only(self._adapter.validate_json(f"[{text}]"))
+        check_exact(json.loads(text, parse_float=_json_number), result)
+        return result
+
+
+def _only(results: tuple[Any]) -> Any:
+    is_lazy = type(results[0]).__name__ == "ValidatorIterator"  # It would fail later, in the user's hands.
+    return list(results[0]) if is_lazy else results[0]
+
+
+def _json_number(text: str) -> Decimal | float:
+    """A whole number written with a point must not be rounded on its way to an int."""
+    number = Decimal(text)
+    return number if number.adjusted() < 400 and number == number.to_integral_value() else float(text)
 
 
 def _models_in(value: Any) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypeVar, Union, get_arg
 
 from hutch._tools import hints
 from hutch._tools.schema import SCALARS, Schema
+from hutch._values.exact import InexactConversion, is_unconverted, validate_exactly
 from hutch._values.media import AgentType
 
 _KINDS: dict[Any, str] = {
@@ -48,13 +49,20 @@ class Converter:
         from pydantic import ValidationError
 
         try:
-            return self._adapter.validate_python(value)
+            return self._validate(value)
         except ValidationError as error:
             if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
                 # Models that call tools in JSON often encode a nested value twice.
                 with contextlib.suppress(ValueError, RecursionError):
-                    return self._adapter.validate_python(json.loads(value))
+                    return self._validate(json.loads(value))
             raise Mismatch(_problems(error, value)) from None
+
+    def _validate(self, value: Any) -> Any:
+        try:
+            result = validate_exactly(self._adapter.validate_python, value)
+        except InexactConversion as error:
+            raise Mismatch([("", str(error))]) from None
+        return value if is_unconverted(value, result) else result  # A tool may change it in place.
 
     def json_schema(self) -> Schema:
         """The annotation as JSON Schema, where images and audio have the types that `inputs` gives them."""

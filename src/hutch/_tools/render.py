@@ -138,6 +138,8 @@ class Writer:
             return "..." if hint is ... else "None"
         if isinstance(hint, str | ForwardRef):
             return self._names.as_written(getattr(hint, "__forward_arg__", str(hint)))
+        if _is_plain_dict(hint):  # Where no definition tells namesakes apart, they share the name.
+            return self._names.name_of(hint, hint.__name__)
         return self._names.name_of(hint if hasattr(hint, "__name__") else Any)
 
     def _field(self, field: Field) -> str:
