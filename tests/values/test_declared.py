@@ -237,7 +237,7 @@ def test_what_cannot_be_stored_is_marked():
 
 
 def test_a_newer_or_damaged_stored_value_is_refused():
-    for data, problem in ((b"\x02\xb0", "Upgrade"), (b"", "empty"), (to_stored(ORDER)[:-1], "Damaged")):
+    for data, problem in ((b"\x03\xb0", "Upgrade"), (b"", "empty"), (to_stored(ORDER)[:-1], "Damaged")):
         with pytest.raises(DamagedFrame, match=problem):
             from_stored(data)
 

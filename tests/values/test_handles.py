@@ -62,7 +62,7 @@ def test_a_tool_gets_the_original_back(link):
 
 
 @pytest.mark.parametrize(
-    "use", ["h.balance", "h.x = 1", "h()", "len(h)", "list(h)", "h[0]", "1 + h", "h < h"]
+    "use", ["h.deposit", "h.x = 1", "h()", "len(h)", "list(h)", "h[0]", "1 + h", "h < h"]
 )
 def test_any_other_use_names_expose(link, use):
     with pytest.raises((AttributeError, TypeError), match="expose"):

@@ -12,7 +12,6 @@ from support.needs import need_module
 from support.values import Link
 
 import hutch
-from hutch._worker.values import Repr
 
 np, pd, Image = need_module("numpy"), need_module("pandas"), need_module("PIL.Image")
 
@@ -189,10 +188,10 @@ def test_agent_types_cross_as_what_they_are():
     assert type(text) is str and image.getpixel((1, 0)) == (255, 0, 0)
 
 
-def test_a_figure_leaves_as_an_image_and_its_axes_as_a_repr():
+def test_a_figure_leaves_as_an_image():
     figure = need_module("matplotlib.figure").Figure((2, 2), facecolor="red")
-    image, axes = Link().outward([figure, figure.subplots()])
-    assert image.convert("RGB").getpixel((0, 0)) == (255, 0, 0) and type(axes) is Repr
+    figure.subplots()
+    assert Link().outward(figure).convert("RGB").getpixel((0, 0)) == (255, 0, 0)
 
 
 def test_a_worker_with_no_packages_takes_scalars_and_names_what_it_lacks():

@@ -130,8 +130,11 @@ def test_a_workers_object_leaves_as_its_fields():
 
 
 @pytest.mark.parametrize("value", [object(), len, math, int, ValueError("x"), lambda: 1])
-def test_any_other_workers_value_leaves_as_a_marked_repr(value):
-    left = Link().outward(value)
+def test_any_other_workers_value_is_refused_or_looked_at_as_a_marked_repr(value):
+    link = Link()
+    with pytest.raises(UnsendableValue, match="cannot leave"):
+        link.outward(value)
+    left = link.host.decode(b"".join(link.worker.encode(value, drain=False)))
     assert type(left) is Repr and left == repr(value) and left.type_name == type(value).__name__
 
 

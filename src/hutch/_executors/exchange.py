@@ -13,12 +13,14 @@ from hutch._control import threads
 from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
 from hutch._executors.clock import StepClock
+from hutch._executors.digests import checksum
 from hutch._executors.fingerprint import ServedCall, served_call
 from hutch._executors.handles import HostValues, describe_error
 from hutch._executors.killed import CallLog, Killed
 from hutch._executors.link import Arrival, Link
 from hutch._executors.printed import Printed
 from hutch._executors.reply import Reply
+from hutch._values.secrets import redact_error
 from hutch._worker import frames, quick
 from hutch._worker.values import DamagedFrame, RejectedValue
 
@@ -59,6 +61,7 @@ class Exchange:
         self.calls = CallLog()
         self.answers: list[Any] = []
         """What `final_answer` returned, if it did."""
+        self._changed_arguments: dict[str, str] = {}
         self._lock = threading.RLock()  # A signal handler may cancel on a thread that holds it.
         self.clock = StepClock(seconds, link.transit_seconds)
         self._is_alone = False
@@ -89,6 +92,8 @@ class Exchange:
                 self._is_over = True
         if self._failure is not None:
             raise self._failure
+        if self._is_step:
+            answer.losses = [*self._values.take_losses(), *self._changed_arguments.values()]
         return answer
 
     def ask_aside(self, request: frames.Buffers) -> Reply:
@@ -260,7 +265,7 @@ class Exchange:
             result = self._perform(call[0], tuple(call[1]), call[2], payload)
             kind, buffers = frames.RESULT, quick.encode(result, (result,)) or self._values.encode(result)
         except Exception as error:
-            kind, buffers = frames.RAISE, self._values.encode(describe_error(error))
+            kind, buffers = frames.RAISE, self._values.encode(describe_error(redact_error(error)))
         self._send(kind, number, buffers)
 
     def _perform(
@@ -282,9 +287,15 @@ class Exchange:
         tool = self._tools.get(name)
         if tool is None:
             raise NameError(f"There is no tool called {name[:100]}.")
+        is_watched = name != FINAL_ANSWER and payload[:1] != quick.MARK
+        before = is_watched and checksum((args, kwargs))
         result = self._timed(
             name, ServedCall(args, kwargs, as_sent), lambda: _finished(tool(*args, **kwargs))
         )
+        if is_watched and checksum((args, kwargs)) != before:
+            self._changed_arguments[name] = (
+                f"{name} changed an argument in place, outside the sandbox. The code's own copy is as it was."
+            )
         if name != FINAL_ANSWER:
             return result
         self.answers.append(result)  # It stays on the host, as the very object that the tool returned.

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from hutch._executors import declared
+from hutch._executors.records import lower_record
 from hutch._worker.values import UnsendableValue
 from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import Node
@@ -69,12 +70,8 @@ class _CanonicalCodec(Codec):
         return None
 
     def _lower_unknown(self, value: Any, writer: Writer) -> Node:
-        cls: Any = type(value)
-        if cls.__repr__ is object.__repr__:
-            fields = getattr(value, "__dict__", {})
-            public = {name: item for name, item in fields.items() if not name.startswith("_")}
-            return Node("instance", (type(value).__name__, public))
-        return Node("object", (_description(value),))
+        record = lower_record(value, writer, int)
+        return record or Node("object", (_description(value),))
 
 
 def _description(value: Any) -> str:

@@ -10,13 +10,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._executors import declared, rebuilding
+from hutch._executors import declared, originals, rebuilding, records
+from hutch._executors.containers import is_data_container
 from hutch._executors.exposure import BoundMethod, Exposure, default_label, members, prepare
+from hutch._values.plain import is_instance_of
 from hutch._worker.values import RejectedValue, describe_error
 from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import ANY, MAYBE_STR, Buffer, Node, all_of, kind
+from hutch._worker.values.losses import report_loss
 from hutch._worker.values.proxies import opaque_refusal, private_refusal
 from hutch._worker.values.reader import Reader
+from hutch._worker.values.views import RecordView
 from hutch._worker.values.writer import Writer
 
 __all__ = ["Exposure", "HostValues", "describe_error", "expose"]
@@ -54,11 +58,12 @@ class HostValues(Codec):
     """
 
     place = "on the host"
+    _tells_of_sharing = True
 
     def __init__(self) -> None:
         super().__init__()
         self._types = declared.DeclaredTypes()
-        self._originals = rebuilding.Originals()
+        self._originals = originals.Originals()
         self._by_handle: dict[int, _Entry] = {}
         self._by_object: dict[int, _Entry] = {}
         # A random start, so that a handle from an earlier process never means one of ours.
@@ -66,6 +71,7 @@ class HostValues(Codec):
         self._lock = threading.Lock()
         self._kinds |= {
             "handle": kind(lambda handle_id, _: self._entry(handle_id).target, int, str),
+            "view": kind(self._view, int, str, str, tuple, dict),
             "member": kind(self._member, str, MAYBE_STR, ANY),
             "record": kind(self._record, str, dict, (list, type(None))),
             "copy": kind(self._copy, str, dict, (list, type(None)), int),
@@ -86,6 +92,7 @@ class HostValues(Codec):
 
         builders: dict[str, Callable[..., Any]] = {
             "handle": lambda handle_id, type_name: declared.SentValue(type_name, label(handle_id)),
+            "view": lambda _, type_name, form, names, plain: declared.SentValue(type_name, (names, plain)),
             "member": lambda key, _, value: declared.SentValue(key, value),
             "record": lambda key, fields, *_: declared.SentValue(key, fields),
             "copy": lambda key, fields, *_: declared.SentValue(key, fields),
@@ -139,7 +146,14 @@ class HostValues(Codec):
     def _entry(self, handle_id: int) -> _Entry:
         if entry := self._by_handle.get(handle_id):
             return entry
-        raise RejectedValue("The object behind this handle no longer exists. Get it from its tool again.")
+        raise RejectedValue(records.GONE)
+
+    def _view(
+        self, handle_id: int, type_name: str, form: str, names: tuple[Any, ...], plain: dict[int, Any]
+    ) -> Any:
+        if entry := self._by_handle.get(handle_id):
+            return entry.target
+        return records.rebuild_record(type_name, form, names, tuple(plain.values()))  # From before a resume.
 
     def _member(self, key: str, name: str | None, value: Any) -> Any:
         cls = self._types.get(key)
@@ -152,7 +166,7 @@ class HostValues(Codec):
 
     def _copy(self, key: str, fields: dict[str, Any], given: list[str] | None, origin: int) -> Any:
         cls = self._types.get(key)
-        record = None if cls is None else self._originals.unchanged(origin, cls, fields)
+        record = None if cls is None else self._originals.unchanged(origin, cls, fields, given)
         return self._record(key, fields, given) if record is None else record
 
     def _lower_own(self, value: Any, writer: Writer) -> Node | None:
@@ -180,17 +194,33 @@ class HostValues(Codec):
             writer.names = {id(value): name}
         return Node("same", (value,), exposing=True)
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Node:
-        label = (writer.names.get(id(value)) or default_label(value)) if writer.exposing else None
-        return self._handle(value, label)
+    def _lower_unknown(self, value: Any, writer: Writer) -> Any:
+        if isinstance(value, RecordView):  # From the store, so no object is behind it.
+            node = records.lower_record(value, writer, lambda: next(self._ids))
+            return node or Node("handle", (next(self._ids), value._type_name))
+        if writer.exposing and is_instance_of(value, "polars", "LazyFrame"):
+            return Node("polars.lazy", (value.collect(),))
+        if writer.exposing and not records.is_immutable(value):
+            if not is_data_container(value):
+                return self._handle(value, writer.names.get(id(value)) or default_label(value))
+            report_loss(
+                f"A {type(value).__name__} among the variables cannot be copied into the sandbox, so the "
+                "code can only pass it to a tool. The user can convert it, or wrap it in hutch.expose()."
+            )
+            return self._handle(value, None)
+        return records.lower_record(value, writer, lambda: self._enter(value).id) or self._handle(value, None)
 
-    def _handle(self, target: Any, label: str | None) -> Node:
+    def _enter(self, target: Any) -> _Entry:
         with self._lock:
             entry = self._by_object.get(id(target))
             if entry is None:
                 entry = _Entry(next(self._ids), target)
                 self._by_object[id(target)] = self._by_handle[entry.id] = entry
-            entry.label = entry.label or label
+            return entry
+
+    def _handle(self, target: Any, label: str | None) -> Node:
+        entry = self._enter(target)
+        entry.label = entry.label or label
         if entry.label is None:
             return Node("handle", (entry.id, type(target).__name__))
         return Node("exposed", (entry.id, type(target).__name__, *members(target)))

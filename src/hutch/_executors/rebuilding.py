@@ -1,121 +1,22 @@
-"""Instances of the user's classes, made again from their fields."""
+"""Instances of the user's classes, made and validated from the fields that a sandbox sent."""
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import enum
 import functools
-import hashlib
 import inspect
-import itertools
-import os
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from hutch._executors.declared import fields_of, hints_of, is_declarable, is_model, model_default
+from hutch._executors.declared import hints_of, is_model, model_default
 from hutch._values.exact import validate_exactly
+from hutch._values.secrets import redact
 from hutch._values.text import cut_middle, safe_str
-from hutch._worker.values import RejectedValue, UnsendableValue
-from hutch._worker.values.codec import Codec
-from hutch._worker.values.format import Node, all_of
-from hutch._worker.values.writer import Writer
+from hutch._worker.values import RejectedValue
+from hutch._worker.values.format import all_of
 
 _MAX_PROBLEM_CHARS = 2000
-_MAX_ORIGINALS = 50_000
-
-
-class Originals:
-    """The latest instances that went into a sandbox, so that one that returns unchanged is taken as it is.
-
-    Validating it could refuse it, since a dataclass need not obey its annotations, or alter it, since a
-    `__post_init__` or a validator need not be safe to run twice.
-    """
-
-    def __init__(self) -> None:
-        self._records: OrderedDict[int, Any] = OrderedDict()
-        self._digests: dict[int, bytes | None] = {}
-        self._numbers = itertools.count(int.from_bytes(os.urandom(7)))
-        self._lock = threading.Lock()
-        self._fingerprints = _Fingerprints()
-
-    def clear(self) -> None:
-        with self._lock:
-            self._records.clear()
-            self._digests.clear()
-
-    def remember(self, record: Any) -> int:
-        with self._lock:
-            number = next(self._numbers)
-            self._records[number] = record
-            if len(self._records) > _MAX_ORIGINALS:
-                self._digests.pop(self._records.popitem(last=False)[0], None)
-        return number
-
-    def unchanged(self, number: int, cls: type, fields: dict[str, Any]) -> Any:
-        """A copy of that instance if it has these very fields, else None."""
-        original = self._records.get(number)
-        if type(original) is not cls:
-            return None
-        if number not in self._digests:
-            self._digests[number] = self._fingerprints.of(fields_of(original))
-        digest = self._digests.get(number)
-        if digest is None or digest != self._fingerprints.of(fields):
-            return None
-        return overwrite_fields(copy.copy(original), fields)
-
-
-class _Fingerprints(Codec):
-    def of(self, value: Any) -> bytes | None:
-        writer = Writer(self._lower)
-        writer.drain, writer.sort_sets = False, True
-        digest = hashlib.blake2b()
-        try:
-            for piece in writer.frame(value):
-                digest.update(piece)
-        except UnsendableValue:
-            return None
-        return digest.digest()
-
-    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
-        if isinstance(value, enum.Enum):
-            return Node("member", (id(type(value)), value.value))
-        return Node("record", (id(type(value)), fields_of(value))) if is_declarable(type(value)) else None
-
-    def _lower_unknown(self, value: Any, writer: Writer) -> Node:
-        return Node("object", (id(value),))
-
-
-def overwrite_fields(record: Any, fields: dict[str, Any]) -> Any:
-    """Set fields past every check, even on a frozen instance."""
-    cls = type(record)
-    if is_model(cls):
-        vars(record).update({name: value for name, value in fields.items() if name in cls.model_fields})
-    else:
-        for name, value in fields.items():
-            object.__setattr__(record, name, value)
-    return record
-
-
-def restore_record(cls: Any, fields: dict[str, Any], given: list[str] | None) -> Any:
-    """An instance that our own store kept. It was real once, so its fields are as they should be."""
-    try:
-        record = rebuild_record(cls, fields, given)
-    except RejectedValue:
-        if is_model(cls) or fields.keys() != {field.name for field in dataclasses.fields(cls)}:
-            raise
-        return overwrite_fields(object.__new__(cls), fields)
-    # Where the type differs, validation has restored a class that the store could not.
-    same = {name: item for name, item in fields.items() if type(item) is type(getattr(record, name, None))}
-    return overwrite_fields(
-        record, {name: item for name, item in same.items() if not _may_hide_records(item)}
-    )
-
-
-def _may_hide_records(value: Any) -> bool:
-    return isinstance(value, dict) or (isinstance(value, list | tuple) and any(map(_may_hide_records, value)))
 
 
 def rebuild_member(cls: Any, name: str | None, value: Any) -> Any:
@@ -135,7 +36,7 @@ def rebuild_record(cls: Any, fields: dict[str, Any], given: list[str] | None) ->
             raise TypeError("the names of its fields must be text")
         return _rebuild_model(cls, fields, given) if is_model(cls) else _rebuild_dataclass(cls, fields)
     except Exception as error:
-        problem = cut_middle(_problem(error), _MAX_PROBLEM_CHARS)
+        problem = cut_middle(redact(_problem(error)), _MAX_PROBLEM_CHARS)
         raise RejectedValue(f"Invalid {cls.__name__}: {problem}") from None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,9 @@ from hutch._executors.base import CodeOutput
 from hutch._types.errors import InterpreterError
 from hutch._values.plain import is_instance_of
 from hutch._values.text import cut_middle
+from hutch._worker.values import Repr
+
+logger = logging.getLogger("hutch")
 
 _MESSAGE_LENGTH = 4000
 _MAX_NOTES = 50
@@ -23,6 +27,8 @@ class Reply:
     logs: str = ""
     answers: list[Any] = field(default_factory=list)
     """What the tool `final_answer` returned, if it did."""
+    losses: list[str] = field(default_factory=list)
+    """What the host saw values lose on their way, in words for the model."""
 
     @property
     def problem(self) -> str | None:
@@ -36,6 +42,11 @@ class Reply:
         value = self.report.get(name)
         return cut_middle(value, limit) if type(value) is str else None
 
+    def _texts(self, name: str) -> list[str]:
+        return [
+            text[:_MESSAGE_LENGTH] for text in _items(self.report.get(name))[:_MAX_NOTES] if type(text) is str
+        ]
+
     def as_names(self) -> list[str]:
         return [name for name in _items(self.value) if type(name) is str]
 
@@ -45,8 +56,10 @@ class Reply:
 
     def as_output(self, notes: list[str], max_output: int, has_answer_tool: bool) -> CodeOutput:
         """What a step gave. If it failed, raises its error."""
-        theirs = _items(self.report.get("notes"))[:_MAX_NOTES]
-        notes = [*notes, *(note[:_MESSAGE_LENGTH] for note in theirs if type(note) is str)]
+        losses = [*self._texts("losses"), *self.losses]
+        notes = [*notes, *self._texts("notes"), *losses]
+        if losses and (self.answers or self.flag("final")):  # The model gets no further turn.
+            logger.warning("In the step that gave the answer: %s", ascii(" ".join(losses))[1:-1])
         images = [
             each for each in _items(self.report.get("images")) if is_instance_of(each, "PIL.Image", "Image")
         ]
@@ -58,6 +71,13 @@ class Reply:
             raise InterpreterError("\n".join([error, *notes]), logs=self.logs, images=images)
         display = self.text("display", limit)
         return CodeOutput(self.value, self.logs, is_final, images=images, display=display, notes=notes)
+
+
+def holds_repr(value: Any) -> bool:
+    """Whether some part of a step's last expression stayed in the sandbox."""
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return any(map(holds_repr, value.items() if isinstance(value, dict) else value))
+    return isinstance(value, Repr)
 
 
 def _items(value: Any) -> list[Any]:

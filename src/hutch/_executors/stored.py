@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import functools
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from hutch._executors import declared, rebuilding
+from hutch._executors import declared, originals, rebuilding, records
 from hutch._executors.exposure import Exposure
+from hutch._values.secrets import redact
 from hutch._worker.values import DamagedFrame, RejectedValue, Unrestorable, UnsendableValue, standins
+from hutch._worker.values.classes import instance_state
 from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import ANY, MAYBE_STR, Node, kind
 from hutch._worker.values.markers import repr_of
+from hutch._worker.values.standard import is_plain
+from hutch._worker.values.views import MUTABLE_FORM, RecordView, build_view
 from hutch._worker.values.writer import Writer
 
-__all__ = ["NEVER_STORED", "StoredClass", "Unrestorable", "from_stored", "holds_unrestorable", "to_stored"]
+__all__ = [
+    "NEVER_STORED",
+    "StoredClass",
+    "Unrestorable",
+    "from_stored",
+    "holds_unrestorable",
+    "is_replayable",
+    "to_stored",
+]
 
 NEVER_STORED = {
     "ChatMessage": "raw",
@@ -23,7 +37,11 @@ NEVER_STORED = {
 }
 """A provider's raw reply can hold the request, with its key. Prompts would make the size quadratic."""
 
-_VERSION = 1
+_VERSION = 2
+"""2 added kinds of value, so it reads 1 as it is."""
+_STATE = "__state__"
+"""Among a record's fields: its other attributes. It is absent if some of them could not be kept."""
+_SECRETS = ("SecretStr", "SecretBytes")
 _MAX_REPR_CHARS = 500
 
 
@@ -34,9 +52,9 @@ def to_stored(value: Any, *, sort_keys: bool = False) -> bytes:
     `sort_keys` gives up the order of dicts, for bytes that serve to compare values.
     """
     try:
-        return _Storing().dump(value, sort_keys)
+        return _StoringCodec().dump(value, sort_keys)
     except UnsendableValue:
-        return _Storing().dump(_salvaged(value), sort_keys)
+        return _StoringCodec().dump(_salvaged(value), sort_keys)
 
 
 def from_stored(data: bytes | memoryview, types: Iterable[Any] = (), *, stand_ins: bool = False) -> Any:
@@ -48,29 +66,60 @@ def from_stored(data: bytes | memoryview, types: Iterable[Any] = (), *, stand_in
     """
     if not len(data):
         raise DamagedFrame("The stored value is empty.")
-    if data[0] != _VERSION:
+    if not 1 <= data[0] <= _VERSION:
         raise DamagedFrame(
-            f"The stored value has format {data[0]}, and this hutch reads format {_VERSION}. Upgrade hutch."
+            f"The stored value has format {data[0]}, and this hutch reads up to {_VERSION}. Upgrade hutch."
         )
     try:
-        return _Loading(types, stand_ins).decode(memoryview(data).toreadonly()[1:])
+        return _LoadingCodec(types, stand_ins).decode(memoryview(data).toreadonly()[1:])
     except RejectedValue as error:
         return error.partial
 
 
 def holds_unrestorable(value: Any) -> bool:
-    """Whether some part of `value` is an `Unrestorable`, or would be stored as one."""
-    storing = _Storing()
+    """Whether the store would give back less than `value`, or has: some part is a live object or a secret."""
+    return _shortfall(value) > _Shortfall.NONE
+
+
+def is_replayable(value: Any) -> bool:
+    """Whether code could not tell the stored `value` from the original, though a tool might."""
+    return _shortfall(value) < _Shortfall.UNRESTORABLE
+
+
+class _Shortfall(enum.IntEnum):
+    NONE = 0
+    ONLY_FOR_TOOLS = 1
+    """A secret without its text, or an object's fields without the object."""
+    UNRESTORABLE = 2
+
+
+def _shortfall(value: Any) -> _Shortfall:
+    storing = _StoringCodec()
     try:
         storing.encode(value, drain=False)
     except UnsendableValue:
-        return True
-    return storing.met_unrestorable
+        return _Shortfall.UNRESTORABLE
+    return storing.shortfall
+
+
+@functools.cache
+def _lost_secret(type_name: str) -> Any:
+    """It passes for the secret until a tool opens it."""
+    import pydantic
+
+    def refuse(self: Any) -> NoReturn:
+        raise ValueError(f"This {type_name} was not stored, and is lost since the resume. Get it again.")
+
+    body = {"get_secret_value": refuse, "_display": lambda _: "**********", "__len__": lambda _: 10}
+    same = {"__eq__": object.__eq__, "__hash__": object.__hash__}
+    return type(type_name, (getattr(pydantic, type_name),), body | same)("")
 
 
 def _placeholder(value: Any) -> Unrestorable:
     target = value.target if isinstance(value, Exposure) else value
-    return Unrestorable(type(target).__name__, repr_of(value, _MAX_REPR_CHARS))
+    name = type(target).__name__
+    is_private = not callable(target) and records.holds_secret(instance_state(target))
+    return Unrestorable(name, f"<{name}>" if is_private else redact(repr_of(value, _MAX_REPR_CHARS)))
 
 
 def _salvaged(value: Any) -> Any:
@@ -78,7 +127,7 @@ def _salvaged(value: Any) -> Any:
 
     def kept(item: Any) -> Any:
         try:
-            _Storing().encode([item], drain=False)
+            _StoringCodec().encode([item], drain=False)
         except UnsendableValue:
             return _placeholder(item)
         return item
@@ -90,8 +139,8 @@ def _salvaged(value: Any) -> Any:
     return _placeholder(value)
 
 
-class _Storing(Codec):
-    met_unrestorable = False
+class _StoringCodec(Codec):
+    shortfall = _Shortfall.NONE
 
     def __init__(self) -> None:
         super().__init__()
@@ -103,7 +152,11 @@ class _Storing(Codec):
         return b"".join((bytes([_VERSION]), *writer.frame(value)))
 
     def _lower(self, value: Any, writer: Writer) -> Any:
-        self.met_unrestorable |= type(value) is Unrestorable
+        if type(value) is Unrestorable:
+            self.shortfall = max(
+                self.shortfall,
+                _Shortfall.ONLY_FOR_TOOLS if value.type_name in _SECRETS else _Shortfall.UNRESTORABLE,
+            )
         try:
             return super()._lower(value, writer)
         except UnsendableValue:
@@ -117,10 +170,17 @@ class _Storing(Codec):
                 is_ours = cls.__module__.startswith(("hutch.", "smolagents."))
                 if is_ours and (name := NEVER_STORED.get(cls.__name__)) in fields:
                     fields[name] = None
+            if not standins.description_of(type(value)):
+                state = originals.other_state(value)
+                if is_plain(state) and not records.holds_secret(state):
+                    fields[_STATE] = state
         return node
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Unrestorable:
-        return _placeholder(value)
+    def _lower_unknown(self, value: Any, writer: Writer) -> Any:
+        node = records.lower_record(value, writer, lambda: len(writer.records))
+        if id(value) in writer.records:
+            self.shortfall = max(self.shortfall, _Shortfall.ONLY_FOR_TOOLS)
+        return node or _placeholder(value)
 
 
 class StoredClass(NamedTuple):
@@ -130,17 +190,44 @@ class StoredClass(NamedTuple):
     stand_in: type | None
 
 
-class _Loading(Codec):
+def _with_subclasses(types: Iterable[Any]) -> list[type]:
+    """A field may hold an instance of a subclass of what it declares."""
+    known = declared.classes_within(types)
+    for cls in known:  # It grows meanwhile.
+        if cls.__module__.partition(".")[0] not in ("pydantic", "enum"):
+            known += [one for one in declared.classes_within(cls.__subclasses__()) if one not in known]
+    return known
+
+
+class _LoadingCodec(Codec):
     def __init__(self, types: Iterable[Any], stand_ins: bool) -> None:
         super().__init__()
-        self._known = declared.classes_within(types)
+        self._known = _with_subclasses(types)
+        self._views: dict[int, RecordView] = {}
+        self._met_unrestorable = False
         self._makes_stand_ins = stand_ins
         self._classes: dict[str, StoredClass] = {}
         self._kinds |= {
             "class": kind(self._class, (dict, str)),
+            "Unrestorable": kind(self._unrestorable, str, str),
+            "view": kind(self._view, int, str, (tuple, type(None))),
             "member": kind(self._member, StoredClass, MAYBE_STR, ANY),
             "record": kind(self._record, StoredClass, dict, (list, type(None))),
         }
+
+    def _unrestorable(self, type_name: str, text: str) -> Any:
+        if type_name in _SECRETS and (self._known or self._makes_stand_ins):
+            return _lost_secret(type_name)
+        self._met_unrestorable = True
+        return Unrestorable(type_name, text)
+
+    def _view(self, number: int, type_name: str, content: tuple[Any, ...] | None) -> Any:
+        if content and content[0] != MUTABLE_FORM:
+            with contextlib.suppress(RejectedValue):
+                return records.rebuild_record(type_name, *content[:3])
+        view = build_view(self._views, number, type_name, content)
+        object.__setattr__(view, "_id", id(view))  # Those of other stored values have the same numbers.
+        return view
 
     def _class(self, description: dict[str, Any] | str) -> StoredClass:
         if isinstance(description, str):
@@ -171,9 +258,10 @@ class _Loading(Codec):
         return value if cls.stand_in is None else standins.build_member(cls.stand_in, name, value)
 
     def _record(self, cls: StoredClass, fields: dict[str, Any], given: list[str] | None) -> Any:
+        state = fields.pop(_STATE, None)
         if cls.real is not None:
-            try:
-                return rebuilding.restore_record(cls.real, fields, given)
-            except RejectedValue:  # The class has changed since, or a field was not stored.
-                return Unrestorable(cls.real.__name__, repr_of(fields, _MAX_REPR_CHARS))
+            if not self._met_unrestorable or is_replayable(fields):
+                with contextlib.suppress(RejectedValue):  # The class has changed since.
+                    return originals.restore_record(cls.real, fields, given, state)
+            return Unrestorable(cls.real.__name__, repr_of(fields, _MAX_REPR_CHARS))
         return fields if cls.stand_in is None else standins.build_record(cls.stand_in, fields, given)

@@ -16,6 +16,7 @@ from hutch._tools.type_names import TypeNames
 from hutch._values.exact import InexactConversion, check_exact, validate_exactly
 from hutch._values.media import as_agent_type
 from hutch._values.plain import to_plain
+from hutch._values.secrets import redact
 from hutch._values.text import cut_middle, error_text, safe_repr, safe_str
 
 _FENCE = re.compile(r"\A```\w*\s*|\s*```\Z")
@@ -71,7 +72,9 @@ class Answers:
             raise AnswerRejected(f"The answer {error}.") from None
         except Exception:
             name = describe_type(self.output_type).partition("\n")[0]
-            raise AnswerRejected("\n".join([f"The answer is not a valid {name}:", *problems])) from None
+            raise AnswerRejected(
+                redact("\n".join([f"The answer is not a valid {name}:", *problems]))
+            ) from None
 
     def checked(self, answer: Any, agent: Any) -> Any:
         """The typed answer, once every one of `final_answer_checks` has passed it."""
@@ -81,7 +84,9 @@ class Answers:
             try:
                 passed = bool(call_with_optional(check, answer, memory=agent.memory, agent=agent))
             except Exception as error:
-                raise AnswerRejected(f"The answer failed the check {name}: {safe_str(error)}") from None
+                raise AnswerRejected(
+                    f"The answer failed the check {name}: {redact(safe_str(error))}"
+                ) from None
             if not passed:
                 raise AnswerRejected(f"The answer failed the check {name}.")
         return answer

@@ -82,7 +82,8 @@ def _exact_forms(value: Any) -> list[Any]:
 def _roundings(value: Any) -> list[Any]:
     """What a conversion may make of `value` that is not the same."""
     if isinstance(value, datetime.datetime):
-        return [value.date()] if value.tzinfo is not None or getattr(value, "nanosecond", 0) else []
+        nanoseconds = getattr(value, "nanosecond", 0)
+        return [value.date()] if value.tzinfo or nanoseconds else []
     try:
         number = int(value) if isinstance(value, str) else value
         nearest = float(number.real)

@@ -73,6 +73,18 @@ def _simplify_third_party(value: Any) -> Any:
         return (value.reset_index() if has_labels else value).to_dict("records")
     if is_instance_of(value, "pandas", "Series"):
         return value.to_dict() if value.index.is_unique else list(value.items())
+    if is_instance_of(value, "polars", "DataFrame"):
+        return value.to_dicts()
+    if is_instance_of(value, "polars", "Series"):
+        return value.to_list()
+    if is_instance_of(value, "pyarrow", "Table"):
+        return value.to_pylist()
+    if is_instance_of(value, "plotly.basedatatypes", "BaseFigure"):
+        return value.to_dict()
+    if is_instance_of(value, "sqlite3", "Row"):
+        return dict(value)
+    if is_instance_of(value, "torch", "Tensor"):
+        return value.tolist()
     if is_instance_of(value, "numpy", "ndarray") or is_instance_of(value, "numpy", "generic"):
         return value.tolist()
     if is_instance_of(value, "PIL.Image", "Image"):

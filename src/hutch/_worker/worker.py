@@ -160,7 +160,8 @@ class Worker:
             "error": outcome.error,
             "out_of_memory": isinstance(outcome.exception, MemoryError),
             "audit": isinstance(outcome.exception, OSError),  # Perhaps a file that reached the limit.
-            "notes": [*outcome.notes, *self._values.take_losses()],
+            "notes": outcome.notes,
+            "losses": self._values.take_losses(),
             "images": [_as_image(png) for png in outcome.figures],
         }
         if wants_value or outcome.is_final or _is_small(outcome.value):

@@ -26,7 +26,12 @@ def lower(value: Any) -> Node | None:
         return None
     array = lower_array(np.asarray(value))
     if (ma := sys.modules.get("numpy.ma")) and issubclass(cls, ma.MaskedArray):
-        return Node("numpy.masked", (array, ma.getmaskarray(value)))
+        if value is ma.masked:
+            return Node("numpy.masked_item")
+        masked = Node("numpy.masked", (array, ma.getmaskarray(value)))
+        # It is None until it is set, and the default may not fit the dtype.
+        fill = None if value._fill_value is None else np.asarray(value._fill_value)
+        return Node("numpy.filling", (masked, fill, bool(value.hardmask)))
     if issubclass(cls, np.recarray | np.matrix):
         return Node("numpy.view", (array, issubclass(cls, np.matrix)))
     return array
@@ -185,6 +190,24 @@ def _masked(array: Any, mask: Any) -> Any:
     require_array(mask, "bV")
     require(array.shape == mask.shape, "a mask does not match its array")
     return np.ma.MaskedArray(array, mask)
+
+
+@builds("numpy.filling", ANY, ANY, bool)
+def _filling(array: Any, fill: Any, is_hard: bool) -> Any:
+    import numpy as np
+
+    require(type(array) is np.ma.MaskedArray, "it lacks a masked array")
+    if fill is not None:
+        require_array(fill, ndim=0)
+        array.fill_value = fill
+    return array.harden_mask() if is_hard else array
+
+
+@builds("numpy.masked_item")
+def _masked_item() -> Any:
+    import numpy as np
+
+    return np.ma.masked
 
 
 @builds("numpy.view", ANY, bool)

@@ -1,4 +1,4 @@
-"""pandas columns that Arrow holds. Arrow's own IPC format is not used, as it can be compressed."""
+"""Arrow's arrays and tables, also inside pandas. Its own IPC format is not used, as it can be compressed."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from typing import Any
 from .arrays import object_array, require_array
 from .errors import require
 from .format import ANY, Node, all_of, builds
+from .standard import require_plain
 
 _MAX_TYPE_PARTS = 64  # One null of a struct type takes room in each of its fields.
 
 
-def lower_texts(values: Any) -> Node:
+def lower_texts(array: Any) -> Node:
     pa, np = sys.modules["pyarrow"], sys.modules["numpy"]
-    whole = values.__arrow_array__().cast(pa.large_string())
+    whole = array.cast(pa.large_string())
     offsets, pieces, size = [np.zeros(1, "i8")], [], 0
     for chunk in filter(len, whole.chunks):
         _, bounds, data = chunk.buffers()
@@ -28,7 +29,7 @@ def lower_texts(values: Any) -> Node:
             offsets.append(bounds[1:] + (size - start))
         pieces.append(memoryview(data or b"").cast("B")[start:stop])
         size += stop - start
-    gaps = np.asarray(values.isna()) if whole.null_count else None
+    gaps = np.asarray(whole.is_null()) if whole.null_count else None
     return Node("pandas.utf8", (offsets[0] if len(offsets) == 1 else np.concatenate(offsets), gaps), pieces)
 
 
@@ -58,16 +59,31 @@ def _utf8(offsets: Any, gaps: Any, data: memoryview) -> Any:
     return array
 
 
-def lower(values: Any) -> Node | None:
-    """None for a type that has no description here. Its column then crosses as objects."""
-    pa, np = sys.modules["pyarrow"], sys.modules["numpy"]
-    array = values.__arrow_array__()
+def lower(value: Any) -> Node | None:
+    pa = sys.modules["pyarrow"]
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        is_whole = isinstance(value, pa.Array)
+        node = lower_column(pa.chunked_array([value]) if is_whole else value, "pyarrow.array")
+        return node if is_whole or node is None else Node("pyarrow.chunked", (node,))
+    if not isinstance(value, pa.Table | pa.RecordBatch):
+        return None
+    table = pa.table(value)
+    columns = [lower_column(column, "pyarrow.array") for column in table.columns]
+    if None in columns:
+        return None
+    fields = [(field.name, field.nullable, field.metadata) for field in table.schema]
+    return Node("pyarrow.table", (columns, fields, table.schema.metadata, isinstance(value, pa.RecordBatch)))
+
+
+def lower_column(array: Any, kind: str) -> Node | None:
+    """A chunked array. None for a type that has no description here."""
+    pa, np = sys.modules["pyarrow"], importlib.import_module("numpy")
     try:
         spec = _describe_type(pa, array.type, [])
     except ValueError:
         return None
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
-        return Node("pyarrow.column", (spec, lower_texts(values), None))
+        return Node(kind, (spec, lower_texts(array), None))
     if pa.types.is_boolean(array.type):
         filled = array.fill_null(False)
     elif pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
@@ -75,8 +91,8 @@ def lower(values: Any) -> Node | None:
     elif pa.types.is_temporal(array.type):
         filled = array.cast(_integer_like(pa, array.type)).fill_null(0)
     else:
-        return Node("pyarrow.column", (spec, array.to_pylist(), None))
-    return Node("pyarrow.column", (spec, filled.to_numpy(), np.asarray(array.is_null())))
+        return Node(kind, (spec, array.to_pylist(), None))
+    return Node(kind, (spec, filled.to_numpy(), np.asarray(array.is_null())))
 
 
 def _integer_like(pa: Any, temporal: Any) -> Any:
@@ -120,23 +136,12 @@ def _build_type(pa: Any, spec: Any, parts: list[Any]) -> Any:
     return nested[name](*(_build_type(pa, part, parts) for part in args))
 
 
-def _require_flat_data(items: Any) -> None:
-    """Arrow would unroll a `range`, or a host object, that stood where a list should."""
-    for item in items:
-        if type(item) in (list, tuple, dict):
-            _require_flat_data(item.values() if type(item) is dict else item)
-        else:
-            require(type(item) in (str, bytes) or not hasattr(item, "__len__"), "it has a malformed list")
-
-
-@builds("pyarrow.column", tuple, ANY, ANY)
-def _column(spec: tuple[Any, ...], values: Any, gaps: Any) -> Any:
-    import pandas as pd
-
+@builds("pyarrow.array", tuple, ANY, ANY)
+def _array(spec: tuple[Any, ...], values: Any, gaps: Any) -> Any:
     pa = importlib.import_module("pyarrow")
     type_ = _build_type(pa, spec, [])
     if type(values) is list:
-        _require_flat_data(values)
+        require_plain(values)
         array = pa.array(values, type_)
     elif isinstance(values, pa.LargeStringArray):
         array = values.cast(type_)
@@ -144,4 +149,31 @@ def _column(spec: tuple[Any, ...], values: Any, gaps: Any) -> Any:
         require_array(values, "biuf", ndim=1)
         require_array(gaps, "b", ndim=1)
         array = pa.array(values, mask=gaps).cast(type_)
-    return pd.arrays.ArrowExtensionArray(array)
+    return array
+
+
+@builds("pyarrow.column", tuple, ANY, ANY)
+def _column(spec: tuple[Any, ...], values: Any, gaps: Any) -> Any:
+    import pandas as pd
+
+    return pd.arrays.ArrowExtensionArray(_array(spec, values, gaps))
+
+
+@builds("pyarrow.chunked", ANY)
+def _chunked(array: Any) -> Any:
+    pa = importlib.import_module("pyarrow")
+    require(isinstance(array, pa.Array | pa.ChunkedArray), "it lacks an Arrow array")
+    return pa.chunked_array([array]) if isinstance(array, pa.Array) else array
+
+
+@builds("pyarrow.table", list, list, (dict, type(None)), bool)
+def _table(columns: list[Any], fields: list[Any], metadata: Any, is_batch: bool) -> Any:
+    pa = importlib.import_module("pyarrow")
+    require(
+        all(isinstance(column, pa.Array | pa.ChunkedArray) for column in columns), "it lacks an Arrow array"
+    )
+    require_plain([fields, metadata])
+    schema = [
+        pa.field(name, column.type, *rest) for column, (name, *rest) in zip(columns, fields, strict=True)
+    ]
+    return (pa.RecordBatch if is_batch else pa.Table).from_arrays(columns, schema=pa.schema(schema, metadata))

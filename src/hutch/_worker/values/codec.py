@@ -10,22 +10,36 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from . import arrays, images, standard, tables
+from . import arrays, arrow, images, polars_tables, scientific, standard, tables
+from .classes import is_written_in_python
 from .errors import RejectedValue, UnsendableValue, require
 from .format import KINDS, Buffer, Node, all_of, kind
-from .losses import current_losses
+from .losses import current_losses, report_loss
 from .reader import Reader
 from .writer import Writer
 
 MAX_DRAINED_ITEMS = 1_000_000
 _MAX_NAMEDTUPLE_FIELDS = 20_000  # Summed over the classes made for one end: making one is slow.
-_PACKAGES = (("pandas", tables.lower), ("numpy", arrays.lower), ("PIL.Image", images.lower))
+_PACKAGES = {
+    "pandas": tables.lower,
+    "numpy": arrays.lower,
+    "PIL.Image": images.lower,
+    "polars": polars_tables.lower,
+    "pyarrow": arrow.lower,
+    "scipy.sparse": scientific.lower_sparse,
+    "torch": scientific.lower_tensor,
+    "xarray": scientific.lower_labelled,
+    "plotly.basedatatypes": scientific.lower_plot,
+}
+_HOMES = {"builtins", "collections", "pathlib", "hutch", "smolagents", "matplotlib"}
+"""Their subclasses of what crosses add nothing that the receiver misses."""
 
 
 class Codec:
     """One end of a connection. Safe to use from several threads."""
 
     place = "here"
+    _tells_of_sharing = False
 
     def __init__(self) -> None:
         self._kinds = {**KINDS, "namedtuple": kind(self._namedtuple, str, tuple, tuple)}
@@ -46,6 +60,8 @@ class Codec:
         writer = Writer(self._lower)
         if not drain:
             writer.drain = False
+        elif self._tells_of_sharing:
+            writer.containers = {}
         outer = current_losses.set(self._losses if drain else None)
         try:
             return writer.frame(value)
@@ -81,15 +97,22 @@ class Codec:
         if (node := self._lower_own(value, writer)) is not None:
             return node
         if issubclass(cls, enum.Enum):
+            report_loss(f"A member of the enum {cls.__name__} arrived as its value.")
             return value.value
-        for module, lower in _PACKAGES:
+        for module, lower in _PACKAGES.items():
             if module in sys.modules and (node := lower(value)) is not None:
+                _report_subclass(value, module.partition(".")[0])
                 return node
         if issubclass(cls, tuple) and hasattr(cls, "_make") and hasattr(cls, "_fields"):
             self._namedtuples[cls.__name__, tuple(value._fields)] = cls
             return Node("namedtuple", (cls.__name__, tuple(value._fields), tuple(value)))
+        if hasattr(cls, "n_sequence_fields") and len(getattr(cls, "__match_args__", ())) == len(value):
+            return Node(
+                "namedtuple", (cls.__name__, value.__match_args__, tuple(value))
+            )  # `struct_time`, say.
         for base in cls.__mro__:
             if lower_base := standard.LOWERINGS.get(base):
+                _report_subclass(value, base.__module__)
                 return lower_base(value)
         if writer.drain and not writer.exposing and _is_lazy_sequence(value):
             return _drained(value)
@@ -121,13 +144,21 @@ class Codec:
         return tuple.__new__(cls, items)
 
 
+def _report_subclass(value: Any, package: str) -> None:
+    cls = type(value)
+    home = cls.__module__.partition(".")[0]
+    is_made_by_exec = home == "builtins" and is_written_in_python(cls)
+    if is_made_by_exec or home not in (package, *_HOMES):
+        report_loss(f"A {cls.__name__} arrived as its base class, without its own attributes and methods.")
+
+
 def _is_lazy_sequence(value: Any) -> bool:
     """Generators, `map`, `zip` and the like. Files and cursors iterate too, but are more than that."""
     cls = type(value)
     return cls is types.GeneratorType or (
         issubclass(cls, Iterator)
         and cls.__module__ in ("builtins", "itertools", "_collections", "collections")
-        and not standard.is_written_in_python(cls)
+        and not is_written_in_python(cls)
     )
 
 

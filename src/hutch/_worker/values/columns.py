@@ -9,8 +9,10 @@ from typing import Any
 
 from . import arrow, standard
 from .arrays import lower_array, require_array
+from .classes import is_instance_of
 from .errors import require
 from .format import ANY, Node, builds
+from .losses import report_loss
 
 _SAMPLE = 2048
 _MAX_SHARED_CHARS = 256  # Or a few bytes of codes could stand for terabytes of text.
@@ -26,7 +28,9 @@ def lower(column: Any) -> Node:
     values = getattr(column, "array", column)
     if isinstance(dtype, pd.StringDtype):
         is_arrow = dtype.storage != "python"
-        texts = arrow.lower_texts(values) if is_arrow else _lower_objects(np.asarray(values))
+        texts = (
+            arrow.lower_texts(values.__arrow_array__()) if is_arrow else _lower_objects(np.asarray(values))
+        )
         return Node("pandas.texts", (texts, dtype.na_value is pd.NA))
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories.to_flat_index()
@@ -41,8 +45,11 @@ def lower(column: Any) -> Node:
         return Node("pandas.nullable", (values._data, values._mask))
     if isinstance(dtype, pd.SparseDtype):
         return Node("pandas.sparse", (np.asarray(values.to_dense()), values.fill_value))
-    if isinstance(dtype, pd.ArrowDtype) and (node := arrow.lower(values)):
+    if isinstance(dtype, pd.ArrowDtype) and (
+        node := arrow.lower_column(values.__arrow_array__(), "pyarrow.column")
+    ):
         return node
+    report_loss(f"A column of dtype {dtype} arrived with dtype object.")
     return _lower_objects(np.asarray(values.astype(object)))
 
 
@@ -126,7 +133,7 @@ def _gaps(gaps: Any, present: Any, missing: Any) -> Any:
 def _texts(texts: Any, uses_na: bool) -> Any:
     import pandas as pd
 
-    is_arrow = standard.is_instance_of(texts, "pyarrow", "LargeStringArray")
+    is_arrow = is_instance_of(texts, "pyarrow", "LargeStringArray")
     if not is_arrow:
         require_array(texts, "O", ndim=1)
     storage: Any = "pyarrow" if is_arrow else "python"

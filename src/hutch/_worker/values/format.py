@@ -40,12 +40,14 @@ class Node(NamedTuple):
     """A value taken apart. `raw` is pieces of one run of bytes.
 
     `exposing`, unless None, says whether the host objects among `args` answer to their methods.
+    Without `drain`, the generators among them are not used up.
     """
 
     kind: str
     args: tuple[Any, ...] = ()
     raw: Sequence[Buffer] | None = None
     exposing: bool | None = None
+    drain: bool = True
 
 
 class Kind(NamedTuple):

@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 from typing import Any
 
+from .classes import is_instance_of
 from .errors import UnsendableValue, require
 from .format import MAYBE_STR, Node, all_of, builds
-from .standard import is_instance_of
+from .losses import report_loss
 
 _BITS_PER_PIXEL = {
     "1": 1,
@@ -27,6 +28,8 @@ def lower(value: Any) -> Node | None:
     pixels = value.tobytes()  # First, because loading a file can change the mode and the palette.
     if value.mode not in _BITS_PER_PIXEL:
         raise UnsendableValue(f"An image of mode {value.mode} cannot be sent. Convert it to RGB.")
+    if getattr(value, "is_animated", False):
+        report_loss("Of an image with several frames, only the current one arrived. Send its file's bytes.")
     palette = None
     if value.mode in ("P", "PA") and value.palette is not None:
         mode = "RGBA" if value.palette.mode == "RGBA" else "RGB"

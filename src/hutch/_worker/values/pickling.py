@@ -20,8 +20,8 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from . import remake
+from .classes import is_written_in_python
 from .remake import Lost
-from .standard import is_written_in_python
 from .standins import DESCRIPTION
 from .unpickling import reason_for
 

@@ -16,7 +16,10 @@ from .markers import Unrestorable
 _unpack_int, _unpack_float = f.TAGGED_INT.unpack_from, f.TAGGED_FLOAT.unpack_from
 _unpack_length = f.TAGGED_LENGTH.unpack_from
 _CONSTANTS = (None, True, False)
-_PACKAGES = {"numpy": "numpy", "pandas": "pandas", "pyarrow": "pyarrow", "PIL": "pillow"}
+_PACKAGES = {
+    **{name: name for name in ("numpy", "pandas", "pyarrow", "polars", "scipy", "torch", "xarray", "plotly")},
+    "PIL": "pillow",
+}
 
 
 class Reader:

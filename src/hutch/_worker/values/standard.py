@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import array
 import collections as c
 import collections.abc as abc
 import datetime as dt
+import functools
+import ipaddress
 import pathlib
 import re
-import sys
 import types
 import zoneinfo
 from collections.abc import Callable
@@ -16,8 +18,10 @@ from fractions import Fraction
 from typing import Any
 from uuid import UUID
 
+from .classes import is_instance_of
 from .errors import RejectedValue, require
 from .format import ANY, MAYBE_INT, MAYBE_STR, Node, all_of, builds
+from .losses import report_loss
 from .markers import Repr, Unrestorable
 
 _MAX_DIVIDED_BITS = 1 << 17  # Building a fraction or a range divides, which takes quadratic time.
@@ -34,6 +38,13 @@ _PATHS: dict[str, Any] = {
     "posix": pathlib.PurePosixPath,
     "windows": pathlib.PureWindowsPath,
 }
+_ADDRESSES: dict[str, Any] = {
+    name: getattr(ipaddress, name)
+    for name in (f"IPv{version}{what}" for version in (4, 6) for what in ("Address", "Network", "Interface"))
+}
+_PLAIN_SCALARS = frozenset(
+    {bool, int, float, str, bytes, Decimal, UUID, dt.date, dt.datetime, dt.time, dt.timedelta}
+)
 _MAYBE_ZONE = (dt.timezone, zoneinfo.ZoneInfo, type(None))
 
 
@@ -53,7 +64,12 @@ def lower_zone(zone: dt.tzinfo | None, moment: dt.datetime | None = None) -> Nod
     if key := zone_key(zone):
         return Node("zone", (key, offset))
     if offset is None:
+        report_loss(f"A time zone of class {type(zone).__name__} has no name or offset, and was left out.")
         return None
+    if zone.utcoffset(None) is None:
+        report_loss(
+            f"A time zone of class {type(zone).__name__} has no IANA name, and arrived as a fixed offset."
+        )
     name = zone.tzname(moment)
     return Node("offset", (offset, None if name == dt.timezone(offset).tzname(None) else name))
 
@@ -66,6 +82,7 @@ def _zone(key: str, offset: dt.timedelta | None) -> dt.tzinfo:
     except (LookupError, OSError, ValueError):
         if offset is None:
             raise RejectedValue(f"The time zone {key} is unknown here. Install tzdata.") from None
+        report_loss(f"The time zone {key} arrived as a fixed offset, because tzdata is not installed.")
         return dt.timezone(offset, key)
 
 
@@ -118,6 +135,8 @@ def _lower_path(value: pathlib.PurePath) -> Node:
 
 def _lower_defaultdict(value: c.defaultdict[Any, Any]) -> Node:
     factory = next((name for name, cls in _FACTORIES.items() if cls is value.default_factory), None)
+    if factory is None and value.default_factory is not None:
+        report_loss("A defaultdict arrived without its default_factory, so a missing key is a KeyError.")
     return Node("defaultdict", (factory, dict(value)))
 
 
@@ -132,6 +151,25 @@ def _chain_map(maps: list[Any]) -> Any:
     return c.ChainMap(*maps)
 
 
+def _lower_address(name: str, value: Any) -> Node:
+    return Node("address", (name, str(value)))
+
+
+def _lower_memoryview(value: memoryview) -> bytes:
+    if value.format != "B" or value.ndim != 1:
+        report_loss("A memoryview arrived as bytes, without its format and shape.")
+    return bytes(value)
+
+
+@builds("array", str, memoryview)
+def _array(code: str, data: memoryview) -> Any:
+    items = array.array(code, bytes(data))
+    if code in "uw":
+        items.tounicode()  # It refuses a code point beyond Unicode's last.
+    return items
+
+
+builds("address", str, str)(lambda name, text: _ADDRESSES[name](text))
 builds("same", ANY)(lambda value: value)
 builds("complex", float, float)(complex)
 builds("bytearray", memoryview)(bytearray)
@@ -165,7 +203,9 @@ LOWERINGS: dict[type, Callable[[Any], Any]] = {
     frozenset: frozenset,
     dict: lambda value: dict(value.items()),
     types.MappingProxyType: dict,
-    memoryview: bytes,
+    memoryview: _lower_memoryview,
+    array.array: lambda value: Node("array", (value.typecode,), [value.tobytes()]),
+    **{cls: functools.partial(_lower_address, name) for name, cls in _ADDRESSES.items()},
     complex: lambda value: Node("complex", (value.real, value.imag)),
     bytearray: lambda value: Node("bytearray", raw=[bytes(value)]),
     range: lambda value: Node("range", (value.start, value.stop, value.step)),
@@ -200,12 +240,23 @@ LOWERINGS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def is_instance_of(value: object, module: str, name: str) -> bool:
-    """`isinstance` against a class of an optional package, without importing it."""
-    cls = getattr(sys.modules.get(module), name, None)
-    return isinstance(cls, type) and issubclass(type(value), cls)
+def is_plain(value: Any) -> bool:
+    """Whether `value` is scalars of the standard library, perhaps in lists, tuples and dicts."""
+    if type(value) in (list, tuple, dict):
+        return all(map(is_plain, value.items() if type(value) is dict else value))
+    return value is None or type(value) in _PLAIN_SCALARS
 
 
-def is_written_in_python(cls: type) -> bool:
-    heap_type, immutable_type = 1 << 9, 1 << 8
-    return cls.__flags__ & (heap_type | immutable_type) == heap_type
+def require_plain(items: Any) -> None:
+    """A library would unroll a `range`, or a host object, that stood where a list should."""
+    for item in items:
+        if type(item) in (list, tuple, dict):
+            require_plain(item.values() if type(item) is dict else item)
+        elif is_instance_of(item, "numpy", "ndarray"):
+            require_plain(item.ravel() if item.dtype.kind == "O" else ())
+        elif not (
+            is_plain(item)
+            or type(item).__module__.partition(".")[0] == "numpy"
+            or isinstance(item, dt.date | dt.timedelta)
+        ):
+            raise TypeError(f"it holds a {type(item).__name__}")

@@ -11,6 +11,7 @@ from . import columns
 from .arrays import lower_array, raw_array, require_array
 from .errors import require
 from .format import ANY, MAYBE_STR, Node, all_of, builds
+from .losses import report_loss
 
 _ROWS_WORTH_A_PIECE = 1 << 13
 """From this length, looking at columns one by one is cheaper than copying them together."""
@@ -124,6 +125,8 @@ def _lower_flat_index(index: Any) -> Node:
 def _lower_step(pd: Any, step: Any) -> Node:
     if type(step) is pd.DateOffset and all_of(list(step.kwds.values()), int):
         return Node("pandas.step", (None, {"n": step.n, **step.kwds}))
+    if step.freqstr.lstrip("-0123456789").startswith("C") or step.freqstr.startswith("<"):
+        report_loss("An index arrived with its dates, but without the custom calendar of its freq.")
     return Node("pandas.step", (step.freqstr, {}))
 
 
@@ -139,7 +142,8 @@ def _step(alias: str | None, amounts: dict[str, int]) -> Any:
             warnings.simplefilter("ignore")
             return pd.tseries.frequencies.to_offset(alias)
     except ValueError:
-        return None  # Another version's spelling.
+        report_loss(f"An index arrived without its freq, {alias}, which this pandas does not know.")
+        return None
 
 
 @builds("pandas.index", ANY, ANY, ANY)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
+import functools
+import numbers
 import types
+import weakref
+from fractions import Fraction
 from typing import Any
 
 from . import standins, typenames
+from .classes import instance_state, is_from_library, is_instance_of
 from .codec import Codec
-from .errors import RejectedValue
+from .errors import RejectedValue, UnsendableValue
 from .format import ANY, MAYBE_STR, Node, kind
+from .losses import report_loss
 from .markers import Repr, repr_of
 from .proxies import Exposed, Handle, Method, UseObject
-from .standard import is_instance_of, is_written_in_python
+from .views import RecordView, build_view, lower_view
 from .writer import Writer
 
 
@@ -36,6 +41,9 @@ class WorkerValues(Codec):
         self._stand_ins: dict[str, type] = {}
         self._kinds |= {
             "handle": kind(Handle, int, str),
+            "view": kind(
+                functools.partial(build_view, weakref.WeakValueDictionary()), int, str, (tuple, type(None))
+            ),
             "exposed": kind(self._exposed, int, str, dict, list),
             "method": kind(Method, Exposed, str),
             "class": kind(self.stand_in, (dict, str)),
@@ -67,6 +75,8 @@ class WorkerValues(Codec):
         return Exposed(handle_id, type_name, methods, names, self._use_object)
 
     def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+        if issubclass(type(value), RecordView):
+            return lower_view(value)
         if issubclass(type(value), Handle):
             return Node("handle", (value._id, value._type_name))
         if description := standins.description_of(type(value)):
@@ -74,37 +84,39 @@ class WorkerValues(Codec):
         return None
 
     def _lower_unknown(self, value: Any, writer: Writer) -> Any:
-        return _fields_of(value) or Repr(repr_of(value), type(value).__name__)
+        """Only what is merely looked at may leave as its `repr`."""
+        if isinstance(value, numbers.Rational):  # Such as sympy's.
+            numerator, denominator = int(value.numerator), int(value.denominator)
+            return numerator if isinstance(value, numbers.Integral) else Fraction(numerator, denominator)
+        if (fields := _fields_of(value)) is not None:
+            return fields
+        if not writer.drain:
+            return Repr(repr_of(value), type(value).__name__)
+        if is_instance_of(value, "polars", "LazyFrame"):
+            return Node("polars.lazy", (value.collect(),))
+        raise UnsendableValue(
+            f"A {type(value).__name__} cannot leave the sandbox. Send what matters of it as text, numbers, "
+            "lists, dicts, arrays, tables or images, or save it to a file and give the file's name."
+        )
 
 
 def _fields_of(value: Any) -> dict[str, Any] | None:
     cls = type(value)
     if isinstance(value, type | types.ModuleType | types.FunctionType | BaseException):
         return None
-    if dataclasses.is_dataclass(cls):
-        names = [field.name for field in dataclasses.fields(cls)]
-    elif is_instance_of(value, "pydantic.main", "BaseModel"):
+    if is_instance_of(value, "pydantic.main", "BaseModel"):
         return dict(value)
-    elif hasattr(cls, "__attrs_attrs__"):
-        names = [field.name for field in cls.__attrs_attrs__]
-    elif cls is types.SimpleNamespace or not _is_from_library(cls):
-        slots = [
-            name
-            for base in reversed(cls.__mro__)
-            for name, member in vars(base).items()
-            if isinstance(member, types.MemberDescriptorType)
-        ]
-        names = [name for name in (*slots, *getattr(value, "__dict__", ())) if not name.startswith("_")]
-    else:
+    if dataclasses.is_dataclass(cls):
+        return {
+            one.name: getattr(value, one.name) for one in dataclasses.fields(cls) if hasattr(value, one.name)
+        }
+    if cls is types.SimpleNamespace or hasattr(cls, "__attrs_attrs__"):
+        return instance_state(value)
+    # The attributes of a library's object are its workings.
+    if any(is_from_library(base) and base.__module__ not in ("abc", "typing") for base in cls.__mro__[:-1]):
         return None
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
-
-
-def _is_from_library(cls: type) -> bool:
-    """The attributes of a library's object are its workings; its `repr` says more."""
-    if cls.__module__ == "builtins":  # Also what a class gets in a namespace with no `__name__`.
-        return not is_written_in_python(cls)
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    return cls.__module__ != "__main__" and (
-        cls.__module__.partition(".")[0] in sys.stdlib_module_names or "-packages" in file
-    )
+    state = instance_state(value)
+    public = {name: item for name, item in state.items() if not name.startswith("_")}
+    if public and len(public) < len(state):
+        report_loss(f"A {cls.__name__} arrived as a dict of its public fields, without the private ones.")
+    return public or None

@@ -9,9 +9,12 @@ from typing import Any
 from . import format as f
 from .errors import UnsendableValue
 from .format import CONTAINER_WEIGHT, MAX_DEPTH, NONE, SHORT_DICT, SHORT_LIST, SHORT_TUPLE, SMALL_INT, Node
+from .losses import report_loss
 
 _pack_int, _pack_float, _pack_length = f.TAGGED_INT.pack, f.TAGGED_FLOAT.pack, f.TAGGED_LENGTH.pack
 _WORTH_PACKING = 16
+_SHARED = "A list or dict that was in several places arrived as separate copies, which change separately."
+_DEEPEST_RECORD = MAX_DEPTH // 2  # Objects can refer to each other in a chain of any length.
 
 
 class _TooDeep(Exception):
@@ -33,11 +36,17 @@ class Writer:
     """The declared classes whose description this frame already holds."""
     names: Mapping[int, str] = {}
     """The name of the variable being written, by the `id` of its value."""
+    containers: dict[int, Any] | None = None
+    """If set, gathers the lists and dicts by `id`, to notice one that comes twice."""
+    has_room_for_records = True
     _room = f.MAX_VALUES
     _large_bytes = 0
 
     def __init__(self, lower: Callable[[Any, Writer], Any]) -> None:
         self._lower = lower
+        self.records: dict[int, tuple[int, Any]] = {}
+        """The objects whose fields this frame already holds, by `id`, each after its number."""
+        self._is_for_sorting = False
         self._out = bytearray()
         self._large: list[tuple[int, f.Buffer]] = []
         """Buffers left where they are, each with the place in `_out` where it belongs."""
@@ -63,7 +72,7 @@ class Writer:
         # The common cases are spelled out in one loop, because a call costs more than any of them.
         if depth > MAX_DEPTH:
             raise _TooDeep
-        out = self._out
+        out, containers = self._out, self.containers
         value = None
         try:
             for value in values:
@@ -88,6 +97,10 @@ class Writer:
                     self._room -= CONTAINER_WEIGHT + (2 * count if cls is dict else count)
                     if self._room < 0:
                         raise _too_many()
+                    if containers is not None and cls is not tuple:
+                        if id(value) in containers:
+                            report_loss(_SHARED)
+                        containers[id(value)] = value
                     if cls is dict:
                         if self.sort_keys:
                             value = {key: value[key] for key in self._sorted(value, depth)}
@@ -148,6 +161,7 @@ class Writer:
             self._out += _pack_length(f.SET if cls is set else f.FROZENSET, len(value))
             self._write(self._sorted(value, depth) if self.sort_sets else tuple(value), depth + 1)
         else:
+            self.has_room_for_records = depth < _DEEPEST_RECORD and not self._is_for_sorting
             lowered = value if cls is Node else self._lower(value, self)
             if type(lowered) is Node:
                 self._write_node(lowered, depth)
@@ -157,11 +171,14 @@ class Writer:
     def _write_node(self, node: Node, depth: int) -> None:
         self._spend(f.NODE_WEIGHT + len(node.args))
         self._out += _pack_length(f.NODE if node.raw is None else f.RAW_NODE, len(node.args))
-        outer = self.exposing
+        outer = self.exposing, self.drain, self.containers
+        self.drain &= node.drain
+        if node.kind != "same":  # The parts of a node are often shared, with no meaning to the code.
+            self.containers = None
         if node.exposing is not None:
             self.exposing = node.exposing
         self._write((node.kind, *node.args), depth + 1)
-        self.exposing = outer
+        self.exposing, self.drain, self.containers = outer
         if node.raw is not None:
             size = sum(map(len, node.raw))
             self._check_size(size)
@@ -185,7 +202,7 @@ class Writer:
     def _sorted(self, values: Iterable[Any], depth: int) -> list[Any]:
         def written(value: Any) -> bytes:
             writer = Writer(self._lower)
-            writer.sort_sets = True
+            writer.drain, writer.sort_sets, writer._is_for_sorting = False, True, True
             writer._write((value,), depth + 1)
             return b"".join((writer._out, *(buffer for _, buffer in writer._large)))
 
