@@ -22,8 +22,6 @@ from hutch._types.errors import AgentParsingError, ContextOverflowError
 from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage
 from hutch._values.text import safe_str
 
-__all__ = ["ModelCaller", "generate_method"]
-
 OnDelta = Callable[[ChatMessageStreamDelta], bool | None]
 Replying = Generator[ChatMessageStreamDelta, None, ChatMessage]
 

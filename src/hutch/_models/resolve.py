@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from hutch._models.caller import generate_method
+from hutch._models.methods import generate_method
 
 
 @dataclass(frozen=True)
