@@ -24,6 +24,7 @@ from hutch._executors.stored import from_stored
 from hutch._export.matching import RecordedArguments, texts_of
 from hutch._export.real_tools import RealTools
 from hutch._export.refusals import AccessGuard, SandboxAccess
+from hutch._worker.interpreter import awaiting
 from hutch._worker.interpreter.parallel import parallel
 from hutch._worker.interpreter.policy import ImportPolicy
 from hutch._worker.values import rebuild_error, standins
@@ -49,6 +50,9 @@ class _RecordedCall:
 
 class Playback:
     """Stands in for the agent. `tools` names a file or module with the real tools, as `--tools` does."""
+
+    awaitable = staticmethod(awaiting.awaitable)
+    accepting_results = staticmethod(awaiting.accepting_results)
 
     def __init__(self, namespace: dict[str, Any], tools: str | None = None, *, argv: bool = False) -> None:
         if argv and namespace.get("__name__") == "__main__":

@@ -93,6 +93,16 @@ def test_a_script_of_the_first_release_gets_no_other_result_either():
     assert namespace["move"]("a", target="b") == "a to b"
 
 
+def test_a_tool_may_be_awaited_as_in_the_run(record, play):
+    result = record(
+        "import asyncio\nfirst = f'{await echo(1)}'\nboth = await asyncio.gather(echo(2), echo(3))",
+        "final_answer([first, both, asyncio.run(echo(4))])",
+        tools=[echo],
+        additional_authorized_imports=["asyncio"],
+    )
+    assert play().stdout == f"Final answer: {result.output}\n"
+
+
 ATTEMPTS = """
 import concurrent.futures, os, pathlib, shutil, socket, sqlite3, subprocess, tempfile
 def attempt(action, *args):

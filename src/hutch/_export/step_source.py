@@ -12,9 +12,10 @@ from collections.abc import Collection, Iterable, Iterator
 
 from hutch._export.transcript import Step
 from hutch._values.text import cut_middle, printable
+from hutch._worker.interpreter.awaiting import ASYNCIO_CALLS
 from hutch._worker.interpreter.policy import ImportPolicy
 
-_Prefix = tuple[int, int, str]
+_Insertion = tuple[int, int, str]
 """A line, a column, and the text to put there."""
 
 _FAILING_LINE = re.compile(r"^Traceback \(most recent call last\):\n  line (\d+)$", re.MULTILINE)
@@ -65,7 +66,12 @@ def step_source(step: Step, hidden: Collection[str], redefined: Collection[str],
         return _left_out(code, f"This was stopped and rolled back: {_last_line(error or '')}")
     if parse(code) is None or _NEVER_RAN in (error or ""):
         return _left_out(code, f"This never ran: {_last_line((error or '').replace(_NEVER_RAN, ''))}")
-    code = _prefixed(code, [*_tool_names(code, hidden, redefined), *_refused_imports(code, policy)])
+    changes = [
+        *_tool_names(code, hidden, redefined),
+        *_refused_imports(code, policy),
+        *_awaited_results(code),
+    ]
+    code = _inserted(code, changes)
     if error is not None:
         return _failed(step, code, error)
     if _answered(step) and _answers_early(_tree(code)):
@@ -120,7 +126,7 @@ def _get(node: ast.AST, field: str) -> object:
     return getattr(node, field, None)
 
 
-def _tool_names(code: str, hidden: Collection[str], redefined: Collection[str]) -> Iterator[_Prefix]:
+def _tool_names(code: str, hidden: Collection[str], redefined: Collection[str]) -> Iterator[_Insertion]:
     """In a run, a call by a tool's name reaches the tool, whatever the code has bound to that name."""
     tree = _tree(code)
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
@@ -141,7 +147,7 @@ def _tool_names(code: str, hidden: Collection[str], redefined: Collection[str]) 
             yield node.lineno, node.col_offset, "_hutch.tool."
 
 
-def _refused_imports(code: str, policy: ImportPolicy) -> Iterator[_Prefix]:
+def _refused_imports(code: str, policy: ImportPolicy) -> Iterator[_Insertion]:
     """The code may have caught the refusal. The script's `__import__` raises it again."""
     for node in ast.walk(_tree(code)):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -153,9 +159,26 @@ def _refused_imports(code: str, policy: ImportPolicy) -> Iterator[_Prefix]:
                     yield node.lineno, node.col_offset, f"__import__({module or refused!r}); "
 
 
-def _prefixed(code: str, prefixes: Iterable[_Prefix]) -> str:
+def _awaited_results(code: str) -> Iterator[_Insertion]:
+    """In a run, a tool's result passes for a coroutine."""
+    nodes, lines = list(ast.walk(_tree(code))), code.encode().split(b"\n")
+    names = ASYNCIO_CALLS if "asyncio" in code else ASYNCIO_CALLS - {"run", "wait"}
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    wrapped = [
+        (one, "accepting_results") for one in functions if (_get(one, "id") or _get(one, "attr")) in names
+    ]
+    wrapped += [(node.value, "awaitable") for node in nodes if isinstance(node, ast.Await)]
+    for node, function in wrapped:
+        # Python 3.11 misplaces what is inside some f-strings.
+        if lines[node.lineno - 1][node.col_offset :].startswith((ast.unparse(node)[:1].encode(), b"(")):
+            yield node.lineno, node.col_offset, f"_hutch.{function}("
+            yield node.end_lineno or 0, node.end_col_offset or 0, ")"
+
+
+def _inserted(code: str, insertions: Iterable[_Insertion]) -> str:
+    """Of several at one place, the last comes first."""
     lines = code.encode().split(b"\n")  # Columns count bytes.
-    for number, column, text in sorted(prefixes, reverse=True):
+    for number, column, text in sorted(insertions, key=lambda one: one[:2], reverse=True):
         lines[number - 1] = lines[number - 1][:column] + text.encode() + lines[number - 1][column:]
     return b"\n".join(lines).decode()
 
