@@ -5,6 +5,7 @@ import collections as c
 import datetime as dt
 import ipaddress
 import json
+import random
 import shelve
 import time
 from decimal import Decimal
@@ -16,7 +17,7 @@ from support.values import Link
 
 from hutch import InterpreterError, LocalPythonExecutor, expose
 from hutch._tools.spec import ToolSpec
-from hutch._worker.values import UnsendableValue
+from hutch._worker.values import DamagedFrame, RejectedValue, UnsendableValue
 
 np, pd = need_module("numpy"), need_module("pandas")
 
@@ -178,3 +179,21 @@ def test_sympys_exact_numbers_leave_as_pythons_and_its_formulas_do_not():
     assert Link().outward([sympy.Integer(2**70), sympy.Rational(1, 3)]) == [2**70, Fraction(1, 3)]
     with pytest.raises(UnsendableValue):
         Link().outward(sympy.sqrt(2))
+
+
+def test_a_damaged_container_is_refused_and_never_crashes_the_host():
+    pl, pa, sparse = need_module("polars"), need_module("pyarrow"), need_module("scipy.sparse")
+    frame = pl.DataFrame(
+        {"a": [[1], None], "b": [{"on": dt.date(2024, 1, 2)}, None], "c": [Decimal("1.5"), None]}
+    )
+    link, dice = Link(), random.Random(0)
+    for value in (frame, pa.table({"s": ["ab", None], "l": [[1], []]}), sparse.csr_array(np.eye(3))):
+        whole, refused = b"".join(link.worker.encode(value)), 0
+        for _ in range(300):
+            damaged = bytearray(whole)
+            damaged[dice.randrange(len(whole))] = dice.randrange(256)
+            try:
+                link.host.decode(damaged)
+            except (DamagedFrame, RejectedValue):
+                refused += 1
+        assert refused

@@ -17,8 +17,8 @@ from support.values import Link, plain_values
 from hutch._executors.handles import HostValues
 from hutch._worker.values import DamagedFrame, RejectedValue, UnsendableValue, WorkerValues, format
 from hutch._worker.values.format import Node
-from hutch._worker.values.reader import Reader
-from hutch._worker.values.writer import Writer
+from hutch._worker.values.reader import FrameReader
+from hutch._worker.values.writer import FrameWriter
 
 np, pd, Image = need_module("numpy"), need_module("pandas"), need_module("PIL.Image")
 HUGE = range(10**12)
@@ -108,7 +108,7 @@ def test_no_part_of_a_node_can_be_swapped_for_a_bomb_or_a_host_object():
             pending.extend(part.args if type(part) is Node else part if type(part) is list else ())
         return lowered
 
-    Writer(noting).frame(rich_value())
+    FrameWriter(noting).frame(rich_value())
     swaps = [HUGE, [HUGE], (HUGE,), 10**12, pd.RangeIndex(10**12), link.inward(secret), [link.inward(secret)]]
     with within_megabytes(20):
         for node in {node.kind: node for node in nodes}.values():
@@ -170,8 +170,8 @@ def test_both_ends_agree_on_how_many_values_are_too_many(monkeypatch):
     frame = frame_of(value)
     outcomes = set()
     for room in range(120, 200):
-        monkeypatch.setattr(Writer, "_room", room)
-        monkeypatch.setattr(Reader, "_room", room)
+        monkeypatch.setattr(FrameWriter, "_room", room)
+        monkeypatch.setattr(FrameReader, "_room", room)
         try:
             frame_of(value)
         except UnsendableValue:

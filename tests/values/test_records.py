@@ -12,6 +12,7 @@ from pydantic import BaseModel, HttpUrl, PostgresDsn, PrivateAttr, SecretStr, fi
 from support.needs import need_module
 from support.values import Link
 
+from hutch import LocalPythonExecutor
 from hutch._executors.stored import from_stored, holds_unrestorable, is_replayable, to_stored
 from hutch._worker.values import RejectedValue, UnsendableValue
 
@@ -199,3 +200,15 @@ def test_a_url_reads_as_one_and_a_stored_secret_cannot_be_opened(link):
     assert is_replayable(back) and holds_unrestorable(back) and "**" in repr(back)
     with pytest.raises(ValueError, match="not stored"):
         back.secret.get_secret_value()
+
+
+def test_records_survive_a_snapshot():
+    with LocalPythonExecutor([]) as first, LocalPythonExecutor([]) as second:
+        first.send_tools({"get": lambda: [sqlite_row(), Customer(name="Ada"), HttpUrl("https://a.example/")]})
+        first("row, customer, url = get()")
+        assert second._restore(first._snapshot()) == {}
+        assert second("[row, customer.name, url]").output == [
+            sqlite_row(),
+            "Ada",
+            HttpUrl("https://a.example/"),
+        ]

@@ -15,7 +15,7 @@ from typing import Any
 
 from hutch._worker.values import standins
 from hutch._worker.values.format import Node
-from hutch._worker.values.writer import Writer
+from hutch._worker.values.writer import FrameWriter
 
 _ENUM_BASES = (enum.IntFlag, enum.Flag, enum.IntEnum, enum.StrEnum, enum.Enum)
 
@@ -120,7 +120,7 @@ class DeclaredTypes:
             description |= {"key": key, "name": cls.__name__, "doc": vars(cls).get("__doc__")}
             return self._descriptions.setdefault(cls, description)
 
-    def lower_class(self, cls: type, writer: Writer) -> Node:
+    def lower_class(self, cls: type, writer: FrameWriter) -> Node:
         """Each frame describes its classes afresh, because a rollback makes a worker forget."""
         description = self.add(cls)
         if cls in writer.described:
@@ -128,7 +128,7 @@ class DeclaredTypes:
         writer.described |= {cls}
         return Node("class", (description,), exposing=False)
 
-    def lower(self, value: Any, writer: Writer) -> Node | None:
+    def lower(self, value: Any, writer: FrameWriter) -> Node | None:
         if type(value) is _ClassReference:
             is_ours = is_declarable(value.cls) or standins.description_of(value.cls)
             return self.lower_class(value.cls, writer) if is_ours else _lower_other_class(value.cls)

@@ -271,11 +271,11 @@ class Exchange:
     def _perform(
         self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any], payload: frames.Payload
     ) -> Any:
-        def as_sent() -> Any:
-            if payload[:1] == quick.MARK:
-                return args, kwargs
+        def decode_as_sent() -> Any:
             call = self._values.decode_as_sent(payload)
             return call[1][-2:] if name is None else call[1:]
+
+        as_sent = None if payload[:1] == quick.MARK else decode_as_sent  # Scalars are as they were sent.
 
         def use_object(label: str, arguments: dict[str, Any], use: Callable[[], Any]) -> Any:
             call = ServedCall((), arguments, as_sent)
@@ -287,7 +287,7 @@ class Exchange:
         tool = self._tools.get(name)
         if tool is None:
             raise NameError(f"There is no tool called {name[:100]}.")
-        is_watched = name != FINAL_ANSWER and payload[:1] != quick.MARK
+        is_watched = name != FINAL_ANSWER and as_sent is not None
         before = is_watched and checksum((args, kwargs))
         result = self._timed(
             name, ServedCall(args, kwargs, as_sent), lambda: _finished(tool(*args, **kwargs))

@@ -17,7 +17,7 @@ from hutch._worker.values import UnsendableValue
 from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import Node
 from hutch._worker.values.markers import repr_of
-from hutch._worker.values.writer import Writer
+from hutch._worker.values.writer import FrameWriter
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -27,7 +27,7 @@ class ServedCall(NamedTuple):
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    as_sent: Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]
+    as_sent: Callable[[], tuple[Sequence[Any], Mapping[str, Any]]] | None
 
     def has(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         return (len(args), kwargs.keys()) == (len(self.args), self.kwargs.keys()) and all(
@@ -41,7 +41,8 @@ served_call: ContextVar[ServedCall | None] = ContextVar("served_call", default=N
 def call_fingerprint(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
     """Give it the arguments before binding, on the thread that serves the call. It never fails."""
     served = served_call.get()
-    if served is not None and served.has(args, kwargs):  # Else a sub-agent has inherited the context.
+    # A sub-agent inherits the context, but its calls have other arguments.
+    if served is not None and served.as_sent is not None and served.has(args, kwargs):
         args, kwargs = served.as_sent()
     digest, codec = hashlib.blake2b(digest_size=12), _CanonicalCodec()
     for name, value in (*enumerate(args), *sorted(kwargs.items(), key=lambda item: str(item[0]))):
@@ -56,11 +57,11 @@ def call_fingerprint(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
 
 class _CanonicalCodec(Codec):
     def encode_sorted(self, value: Any) -> list[bytes | memoryview]:
-        writer = Writer(self._lower)
+        writer = FrameWriter(self._lower)
         writer.drain, writer.sort_sets, writer.sort_keys = False, True, True
         return writer.frame(value)
 
-    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+    def _lower_own(self, value: Any, writer: FrameWriter) -> Node | None:
         if type(value) is declared.SentValue:
             return Node("instance", (value.type_name, value.content))
         if isinstance(value, enum.Enum):
@@ -69,7 +70,7 @@ class _CanonicalCodec(Codec):
             return Node("instance", (type(value).__name__, _chosen_fields(value)))
         return None
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Node:
+    def _lower_unknown(self, value: Any, writer: FrameWriter) -> Node:
         record = lower_record(value, writer, int)
         return record or Node("object", (_description(value),))
 

@@ -19,9 +19,9 @@ from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import ANY, MAYBE_STR, Buffer, Node, all_of, kind
 from hutch._worker.values.losses import report_loss
 from hutch._worker.values.proxies import opaque_refusal, private_refusal
-from hutch._worker.values.reader import Reader
+from hutch._worker.values.reader import FrameReader
 from hutch._worker.values.views import RecordView
-from hutch._worker.values.writer import Writer
+from hutch._worker.values.writer import FrameWriter
 
 __all__ = ["Exposure", "HostValues", "describe_error", "expose"]
 
@@ -38,7 +38,7 @@ def expose(obj: Any) -> Any:
 
 
 @dataclass(eq=False)
-class _Entry:
+class _HandleEntry:
     id: int
     target: Any
     label: str | None = None
@@ -64,8 +64,8 @@ class HostValues(Codec):
         super().__init__()
         self._types = declared.DeclaredTypes()
         self._originals = originals.Originals()
-        self._by_handle: dict[int, _Entry] = {}
-        self._by_object: dict[int, _Entry] = {}
+        self._by_handle: dict[int, _HandleEntry] = {}
+        self._by_object: dict[int, _HandleEntry] = {}
         # A random start, so that a handle from an earlier process never means one of ours.
         self._ids = itertools.count(int.from_bytes(os.urandom(7)))
         self._lock = threading.Lock()
@@ -98,7 +98,7 @@ class HostValues(Codec):
             "copy": lambda key, fields, *_: declared.SentValue(key, fields),
         }
         kinds = {name: self._kinds[name]._replace(build=build) for name, build in builders.items()}
-        return Reader(buffer, self._kinds | kinds, self.place).value()
+        return FrameReader(buffer, self._kinds | kinds, self.place).value()
 
     def declare(self, types: Iterable[Any]) -> dict[str, Any]:
         """Something to `encode`, which arrives as what `declared.by_name` gives."""
@@ -143,7 +143,7 @@ class HostValues(Codec):
         arguments, perform = prepare(target, operation, name, args, kwargs)
         return through(label, arguments, perform)
 
-    def _entry(self, handle_id: int) -> _Entry:
+    def _entry(self, handle_id: int) -> _HandleEntry:
         if entry := self._by_handle.get(handle_id):
             return entry
         raise RejectedValue(records.GONE)
@@ -153,7 +153,9 @@ class HostValues(Codec):
     ) -> Any:
         if entry := self._by_handle.get(handle_id):
             return entry.target
-        return records.rebuild_record(type_name, form, names, tuple(plain.values()))  # From before a resume.
+        return records.rebuild_immutable(
+            type_name, form, names, tuple(plain.values())
+        )  # From before a resume.
 
     def _member(self, key: str, name: str | None, value: Any) -> Any:
         cls = self._types.get(key)
@@ -169,7 +171,7 @@ class HostValues(Codec):
         record = None if cls is None else self._originals.unchanged(origin, cls, fields, given)
         return self._record(key, fields, given) if record is None else record
 
-    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+    def _lower_own(self, value: Any, writer: FrameWriter) -> Node | None:
         cls = type(value)
         if cls is Exposure:
             return self._handle(value.target, value.label or default_label(value.target))
@@ -184,7 +186,7 @@ class HostValues(Codec):
             return Node("copy", (*node.args, self._originals.remember(value)), exposing=False)
         return node
 
-    def _lower_variable(self, value: Any, name: str | None, writer: Writer) -> Node:
+    def _lower_variable(self, value: Any, name: str | None, writer: FrameWriter) -> Node:
         cls = type(value)
         if cls is Exposure:
             return self._handle(value.target, name or default_label(value.target))
@@ -194,7 +196,7 @@ class HostValues(Codec):
             writer.names = {id(value): name}
         return Node("same", (value,), exposing=True)
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Any:
+    def _lower_unknown(self, value: Any, writer: FrameWriter) -> Any:
         if isinstance(value, RecordView):  # From the store, so no object is behind it.
             node = records.lower_record(value, writer, lambda: next(self._ids))
             return node or Node("handle", (next(self._ids), value._type_name))
@@ -210,11 +212,11 @@ class HostValues(Codec):
             return self._handle(value, None)
         return records.lower_record(value, writer, lambda: self._enter(value).id) or self._handle(value, None)
 
-    def _enter(self, target: Any) -> _Entry:
+    def _enter(self, target: Any) -> _HandleEntry:
         with self._lock:
             entry = self._by_object.get(id(target))
             if entry is None:
-                entry = _Entry(next(self._ids), target)
+                entry = _HandleEntry(next(self._ids), target)
                 self._by_object[id(target)] = self._by_handle[entry.id] = entry
             return entry
 

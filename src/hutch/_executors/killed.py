@@ -60,7 +60,7 @@ def _manner(exit_code: int | None) -> str:
 
 
 @dataclass(slots=True)
-class _Entry:
+class _ListedCall:
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -72,7 +72,7 @@ class _Entry:
         return f"- {self.name}({arguments[:300]}): {self.ending}"
 
 
-class _Brief(reprlib.Repr):
+class _BriefRepr(reprlib.Repr):
     def repr_instance(self, value: Any, level: int) -> str:
         # A host object behind a handle is opaque to the code, and so is its repr.
         is_plain = value is None or type(value) in (bool, float, complex)
@@ -81,25 +81,25 @@ class _Brief(reprlib.Repr):
 
 def _brief(value: Any) -> str:
     try:
-        return _Brief().repr(value)
+        return _BriefRepr().repr(value)
     except Exception:
         return f"<{type(value).__name__}>"
 
 
-_UNLISTED = _Entry("", (), {})
+_UNLISTED = _ListedCall("", (), {})
 
 
 class CallLog:
     """The tool calls of one step. A rollback cannot undo them."""
 
     def __init__(self) -> None:
-        self._listed: list[_Entry] = []
+        self._listed: list[_ListedCall] = []
         self._others: dict[str, int] = {}
 
-    def start(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Entry:
+    def start(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _ListedCall:
         """The caller sets the entry's `ending`."""
         if len(self._listed) < _LISTED_CALLS:
-            self._listed.append(_Entry(name, args, kwargs))
+            self._listed.append(_ListedCall(name, args, kwargs))
             return self._listed[-1]
         self._others[name] = self._others.get(name, 0) + 1
         return _UNLISTED

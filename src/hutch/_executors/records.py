@@ -19,7 +19,7 @@ from hutch._worker.values import RejectedValue
 from hutch._worker.values.classes import instance_state, is_from_library, is_written_in_python
 from hutch._worker.values.format import Node
 from hutch._worker.values.views import MUTABLE_FORM, RecordContent, RecordView, build_view
-from hutch._worker.values.writer import Writer
+from hutch._worker.values.writer import FrameWriter
 
 GONE = "The object behind this handle no longer exists. Get it from its tool again."
 
@@ -30,7 +30,7 @@ _SERVICE_METHODS = frozenset({"close", "aclose", "connect", "execute", "request"
 _SHORT_SECRET_NAMES = frozenset({"pw", "pwd", "pass", "pin", "creds", "bearer", "jwt", "cookies"})
 
 
-def lower_record(value: Any, writer: Writer, number: Callable[[], int]) -> Node | None:
+def lower_record(value: Any, writer: FrameWriter, number: Callable[[], int]) -> Node | None:
     """None unless `value` is a record. `number` gives what stands for it in the frame."""
     type_name = value._type_name if isinstance(value, RecordView) else type(value).__name__
     if id(value) in writer.records:
@@ -140,7 +140,7 @@ def _has_secret_name(value: Any, name: Any, texts: list[str]) -> bool:
     return is_secret_name(name) or any(_has_secret_name(item, key, texts) for key, item in parts)
 
 
-def rebuild_record(type_name: str, form: str, names: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
+def rebuild_immutable(type_name: str, form: str, names: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
     """A row or a URL that is as good as the original. An object's copy is not: tools may have changed it."""
     if form == MUTABLE_FORM or len(names) != len(values) or not all(type(name) is str for name in names):
         raise RejectedValue(GONE)

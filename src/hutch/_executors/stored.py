@@ -18,7 +18,7 @@ from hutch._worker.values.format import ANY, MAYBE_STR, Node, kind
 from hutch._worker.values.markers import repr_of
 from hutch._worker.values.standard import is_plain
 from hutch._worker.values.views import MUTABLE_FORM, RecordView, build_view
-from hutch._worker.values.writer import Writer
+from hutch._worker.values.writer import FrameWriter
 
 __all__ = [
     "NEVER_STORED",
@@ -147,11 +147,11 @@ class _StoringCodec(Codec):
         self._types = declared.DeclaredTypes()
 
     def dump(self, value: Any, sort_keys: bool) -> bytes:
-        writer = Writer(self._lower)
+        writer = FrameWriter(self._lower)
         writer.drain, writer.sort_sets, writer.sort_keys = False, True, sort_keys
         return b"".join((bytes([_VERSION]), *writer.frame(value)))
 
-    def _lower(self, value: Any, writer: Writer) -> Any:
+    def _lower(self, value: Any, writer: FrameWriter) -> Any:
         if type(value) is Unrestorable:
             self.shortfall = max(
                 self.shortfall,
@@ -162,7 +162,7 @@ class _StoringCodec(Codec):
         except UnsendableValue:
             return _placeholder(value)
 
-    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+    def _lower_own(self, value: Any, writer: FrameWriter) -> Node | None:
         node = self._types.lower(value, writer)
         if node is not None and node.kind == "record":
             fields = node.args[1]
@@ -176,7 +176,7 @@ class _StoringCodec(Codec):
                     fields[_STATE] = state
         return node
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Any:
+    def _lower_unknown(self, value: Any, writer: FrameWriter) -> Any:
         node = records.lower_record(value, writer, lambda: len(writer.records))
         if id(value) in writer.records:
             self.shortfall = max(self.shortfall, _Shortfall.ONLY_FOR_TOOLS)
@@ -224,7 +224,7 @@ class _LoadingCodec(Codec):
     def _view(self, number: int, type_name: str, content: tuple[Any, ...] | None) -> Any:
         if content and content[0] != MUTABLE_FORM:
             with contextlib.suppress(RejectedValue):
-                return records.rebuild_record(type_name, *content[:3])
+                return records.rebuild_immutable(type_name, *content[:3])
         view = build_view(self._views, number, type_name, content)
         object.__setattr__(view, "_id", id(view))  # Those of other stored values have the same numbers.
         return view

@@ -165,7 +165,7 @@ def _checkable_fields(cls: Any, parents: tuple[type, ...]) -> Any:
     from typing_extensions import TypedDict
 
     # Schemas can refer to each other in every order, so theirs are built only as values reach them.
-    if cls in parents or (parents and issubclass(cls, hints.Record)):
+    if cls in parents or (parents and issubclass(cls, hints.SchemaObject)):
         return Annotated[Any, PlainValidator(Converter(cls).__call__, json_schema_input_type=dict)]
     keys = {}
     for field in hints.fields_of(cls):

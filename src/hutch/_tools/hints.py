@@ -51,7 +51,7 @@ class Field:
         return self.default is REQUIRED
 
 
-class Record:
+class SchemaObject:
     """The base of the types made for JSON Schema objects. Their values are plain dicts."""
 
     fields: ClassVar[list[Field]]
@@ -93,8 +93,8 @@ def is_dataclass(hint: Any) -> bool:
 
 
 def is_dict_type(hint: Any) -> bool:
-    """Whether this is a `TypedDict`, of either module, or a `Record`."""
-    return is_class(hint) and (issubclass(hint, Record) or hasattr(hint, "__required_keys__"))
+    """Whether this is a `TypedDict`, of either module, or a `SchemaObject`."""
+    return is_class(hint) and (issubclass(hint, SchemaObject) or hasattr(hint, "__required_keys__"))
 
 
 def is_named_tuple(hint: Any) -> bool:
@@ -185,8 +185,8 @@ def from_field_info(name: str, annotation: Any, info: Any) -> Field:
 
 
 def fields_of(cls: Any) -> list[Field]:
-    """The fields of a pydantic model, dataclass, named tuple, `TypedDict` or `Record`."""
-    if issubclass(cls, Record):
+    """The fields of a pydantic model, dataclass, named tuple, `TypedDict` or `SchemaObject`."""
+    if issubclass(cls, SchemaObject):
         return list(cls.fields)
     if is_model(cls) or hasattr(cls, "__pydantic_fields__"):
         return _pydantic_fields(cls)

@@ -181,7 +181,7 @@ class Writer:
 
 def _fits_inline(hint: Any) -> bool:
     """Whether this is an object from a schema that is too small to need a name."""
-    if not hints.is_class(hint) or not issubclass(hint, hints.Record) or len(hint.fields) > 3:
+    if not hints.is_class(hint) or not issubclass(hint, hints.SchemaObject) or len(hint.fields) > 3:
         return False
     return all(
         one.required and one.annotation in (str, int, bool) and not one.description for one in hint.fields

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from hutch._tools.hints import REQUIRED, Field, Record, Remark, Shown, unchecked, union
+from hutch._tools.hints import REQUIRED, Field, Remark, SchemaObject, Shown, unchecked, union
 
 AUTHORIZED_TYPES = [
     "string", "boolean", "integer", "number", "image", "audio", "array", "object", "any", "null",
@@ -177,10 +177,12 @@ def _class_name(text: str) -> str:
 
 def annotation_for(schema: Mapping[str, Any], name: str) -> Any:
     """The Python type that a self-contained schema describes. An untitled object is named after `name`."""
-    return _Reader(schema).read({key: value for key, value in schema.items() if key != "nullable"}, name, 0)
+    return _SchemaReader(schema).read(
+        {key: value for key, value in schema.items() if key != "nullable"}, name, 0
+    )
 
 
-class _Reader:
+class _SchemaReader:
     def __init__(self, root: Mapping[str, Any]) -> None:
         self._root = root
         self._references: dict[str, Any] = {}
@@ -241,7 +243,7 @@ class _Reader:
         return list if item is Any else list[item]  # type: ignore[valid-type]
 
     def _record(self, schema: Schema, name: str, depth: int, reference: str | None) -> type:
-        record: Any = type(_class_name(str(schema.get("title") or name)), (Record,), {})
+        record: Any = type(_class_name(str(schema.get("title") or name)), (SchemaObject,), {})
         record.is_closed = schema.get("additionalProperties") is False
         if reference:
             self._references[reference] = record

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import datetime
 import numbers
+import operator
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, KeysView, ValuesView
 from decimal import Decimal
@@ -148,6 +149,9 @@ class _Survey:
         return value
 
     def _changed(self, items: Any) -> list[Any] | None:
+        kinds = set(map(type, items))
+        if kinds <= _INERT or (kinds <= {int, float} and max(map(abs, items)) < _EXACT_BELOW):
+            return None
         new = list(map(self.prepared, items))
         return None if all(a is b for a, b in zip(items, new, strict=True)) else new
 
@@ -194,7 +198,8 @@ def is_unconverted(value: Any, result: Any) -> bool:
         return value is result
     if cls in (list, tuple, dict):
         old, new = ((*one, *one.values()) if cls is dict else one for one in (value, result))
-        return len(old) == len(new) and all(map(is_unconverted, old, new))
+        is_same = len(old) == len(new) and all(map(operator.is_, old, new))
+        return is_same or (len(old) == len(new) and all(map(is_unconverted, old, new)))
     if cls is set:
         return bool(value == result and set(map(type, value)) == set(map(type, result)))
     return cls in (int, float, str) and bool(value == result)

@@ -15,8 +15,8 @@ from .classes import is_written_in_python
 from .errors import RejectedValue, UnsendableValue, require
 from .format import KINDS, Buffer, Node, all_of, kind
 from .losses import current_losses, report_loss
-from .reader import Reader
-from .writer import Writer
+from .reader import FrameReader
+from .writer import FrameWriter
 
 MAX_DRAINED_ITEMS = 1_000_000
 _MAX_NAMEDTUPLE_FIELDS = 20_000  # Summed over the classes made for one end: making one is slow.
@@ -57,7 +57,7 @@ class Codec:
         A generator is run to its end and sent as a list. Pass `drain=False` where a value is only being
         looked at, as a step's last expression is. Raises `UnsendableValue`.
         """
-        writer = Writer(self._lower)
+        writer = FrameWriter(self._lower)
         if not drain:
             writer.drain = False
         elif self._tells_of_sharing:
@@ -75,11 +75,11 @@ class Codec:
         """
         outer = current_losses.set(self._losses)
         try:
-            return Reader(buffer, self._kinds, self.place).value()
+            return FrameReader(buffer, self._kinds, self.place).value()
         finally:
             current_losses.reset(outer)
 
-    def _lower(self, value: Any, writer: Writer) -> Any:
+    def _lower(self, value: Any, writer: FrameWriter) -> Any:
         cls = type(value)
         try:
             if lower := standard.LOWERINGS.get(cls):
@@ -92,7 +92,7 @@ class Codec:
                 f"This {cls.__name__} could not be sent: {type(error).__name__}: {error}"
             ) from error
 
-    def _lower_uncommon(self, value: Any, writer: Writer) -> Any:
+    def _lower_uncommon(self, value: Any, writer: FrameWriter) -> Any:
         cls = type(value)
         if (node := self._lower_own(value, writer)) is not None:
             return node
@@ -118,11 +118,11 @@ class Codec:
             return _drained(value)
         return self._lower_unknown(value, writer)
 
-    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+    def _lower_own(self, value: Any, writer: FrameWriter) -> Node | None:
         """A node, if `value` is one of the things that this end treats in its own way."""
         raise NotImplementedError
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Any:
+    def _lower_unknown(self, value: Any, writer: FrameWriter) -> Any:
         """What goes in place of an object that cannot cross by value."""
         raise NotImplementedError
 

@@ -50,7 +50,7 @@ class Node(NamedTuple):
     drain: bool = True
 
 
-class Kind(NamedTuple):
+class NodeKind(NamedTuple):
     """How to put a node together. `accepts` has the exact types of each argument; empty means any."""
 
     build: Callable[..., Any]
@@ -62,14 +62,14 @@ ANY: Accepted = ()
 MAYBE_INT: Accepted = (int, type(None))
 MAYBE_STR: Accepted = (str, type(None))
 
-KINDS: dict[str, Kind] = {}
+KINDS: dict[str, NodeKind] = {}
 """The kinds that every end builds alike. A frame can call nothing but these and its end's own."""
 
 _Builder = TypeVar("_Builder", bound=Callable[..., Any])
 
 
-def kind(build: Callable[..., Any], *accepts: Accepted) -> Kind:
-    return Kind(build, tuple(types if isinstance(types, tuple) else (types,) for types in accepts))
+def kind(build: Callable[..., Any], *accepts: Accepted) -> NodeKind:
+    return NodeKind(build, tuple(types if isinstance(types, tuple) else (types,) for types in accepts))
 
 
 def builds(name: str, *accepts: Accepted) -> Callable[[_Builder], _Builder]:

@@ -35,14 +35,14 @@ _MADE_WITH_THE_CLASS = ("__module__", "__slots__", "__orig_bases__")
 _WORKER_PACKAGE = (__package__ or "").rpartition(".")[0]
 
 
-class Call:
+class PickledCall:
     """Pickles as the result of a call."""
 
     def __init__(self, function: Callable[..., Any], *args: Any) -> None:
         self.reduction = (function, args)
 
 
-class Saver(pickle.Pickler):
+class SnapshotPickler(pickle.Pickler):
     """Writes what it cannot save as a call that fails on loading, and carries on with the rest."""
 
     def __init__(self, file: IO[bytes], anchors: remake.Anchors) -> None:
@@ -78,7 +78,7 @@ class Saver(pickle.Pickler):
 
     def _reduce(self, value: Any) -> Any:
         cls = type(value)
-        if cls is Call:
+        if cls is PickledCall:
             return value.reduction
         if id(value) in self._tools:
             return remake.tool, (self._anchors.builtins, self._tools[id(value)])
@@ -121,11 +121,11 @@ class Saver(pickle.Pickler):
         if scope is self._anchors.namespace:
             pass
         elif getattr(sys.modules.get(home), "__dict__", None) is scope:
-            scope = Call(remake.module_globals, home)
+            scope = PickledCall(remake.module_globals, home)
         else:  # Made by `exec`, with globals of its own.
             own_builtins = getattr(function, "__builtins__")  # noqa: B009  # Not in every version of the stubs.
             if own_builtins is vars(builtins):
-                own_builtins = Call(remake.module_globals, "builtins")
+                own_builtins = PickledCall(remake.module_globals, "builtins")
                 scope = {name: item for name, item in scope.items() if name != "__builtins__"}
         state = {name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES if hasattr(function, name)}
         args = (function.__code__, scope, own_builtins, function.__closure__)
@@ -152,7 +152,7 @@ class Saver(pickle.Pickler):
         body["__qualname__"] = cls.__qualname__
         # Methods first: the data may hold instances of this very class, as the keys of a dict.
         methods = {name: attributes.pop(name) for name in list(attributes) if _is_method(attributes[name])}
-        state = (Call(remake.set_attributes, cls, methods), attributes, _registered_with(cls))
+        state = (PickledCall(remake.set_attributes, cls, methods), attributes, _registered_with(cls))
         args = (remake.PYTHON, type(cls), cls.__name__, cls.__bases__, body)
         return remake.skeleton, args, state, None, None, remake.fill_class
 

@@ -22,14 +22,14 @@ _PACKAGES = {
 }
 
 
-class Reader:
+class FrameReader:
     """Reads one frame. `place` is where that happens, in words, for error messages."""
 
     _room = f.MAX_VALUES
     _rejection: RejectedValue | None = None
     _rejections = 0
 
-    def __init__(self, buffer: f.Buffer, kinds: Mapping[str, f.Kind], place: str) -> None:
+    def __init__(self, buffer: f.Buffer, kinds: Mapping[str, f.NodeKind], place: str) -> None:
         if type(buffer) is not bytes:
             buffer = bytes(buffer) if len(buffer) < f.LARGE_BYTES else memoryview(buffer).cast("B")
         self._data = buffer

@@ -22,7 +22,7 @@ from typing import Any
 
 from . import remake
 from .errors import DamagedFrame
-from .pickling import Call, Saver
+from .pickling import PickledCall, SnapshotPickler
 from .unpickling import load_around_failures, load_quickly, reason_for
 from .worker import WorkerValues
 
@@ -50,12 +50,12 @@ def dump(
         if isinstance(name, str) and name not in skip and not (name.startswith("__") and name.endswith("__"))
     }
     anchors = _anchors(namespace, values)
-    probe = Saver(io.BytesIO(), anchors)
+    probe = SnapshotPickler(io.BytesIO(), anchors)
     lost = {name: reason for name, value in variables.items() if (reason := probe.obstacle(value))}
     try:
         body, filenames = _pickled(variables, lost, anchors)
     except Exception:
-        # What `Saver` cannot step around, such as a linked list too long for the stack.
+        # What `SnapshotPickler` cannot step around, such as a linked list too long for the stack.
         for name in variables.keys() - lost.keys():
             try:
                 _pickled({name: variables[name]}, {}, anchors)
@@ -154,9 +154,9 @@ def _pickled(
     # Each is bound as soon as it is read, and code comes first: a `__hash__` that runs while a set is
     # being rebuilt may need the module or the function that another variable holds.
     names = sorted((name for name in variables if name not in lost), key=lambda name: _rank(variables[name]))
-    steps = [(name, Call(remake.bind, anchors.namespace, name, variables[name])) for name in names]
+    steps = [(name, PickledCall(remake.bind, anchors.namespace, name, variables[name])) for name in names]
     file = io.BytesIO()
-    saver = Saver(file, anchors)
+    saver = SnapshotPickler(file, anchors)
     saver.dump([*steps, *_module_states()])
     return file.getbuffer(), saver.filenames
 
@@ -167,10 +167,13 @@ def _rank(value: Any) -> int:
     return 1 if issubclass(type(value), type) else 2
 
 
-def _module_states() -> list[tuple[str, Call]]:
+def _module_states() -> list[tuple[str, PickledCall]]:
     """The state inside modules that most changes what code computes."""
     return [
-        (f"the state of {module}", Call(remake.call_in_module, module, setter, getattr(loaded, getter)()))
+        (
+            f"the state of {module}",
+            PickledCall(remake.call_in_module, module, setter, getattr(loaded, getter)()),
+        )
         for module, getter, setter in (
             ("random", "getstate", "setstate"),
             ("numpy.random", "get_state", "set_state"),

@@ -36,19 +36,19 @@ class _Anchored:
         return super().find_class(module, name)  # type: ignore[misc]
 
 
-class _Quick(_Anchored, pickle.Unpickler):
+class _FastUnpickler(_Anchored, pickle.Unpickler):
     pass
 
 
 def load_quickly(file: IO[bytes], anchors: remake.Anchors, saved_package: str) -> None:
-    unpickler = _Quick(file)
+    unpickler = _FastUnpickler(file)
     unpickler.anchors, unpickler.saved_package = anchors, saved_package
     unpickler.load()
 
 
 def load_around_failures(file: IO[bytes], anchors: remake.Anchors, saved_package: str) -> dict[str, str]:
     """Load what can be loaded. Returns the reason for each step that failed, or that holds a failure."""
-    unpickler = _Careful(file)
+    unpickler = _TolerantUnpickler(file)
     unpickler.anchors, unpickler.saved_package = anchors, saved_package
     steps = unpickler.load()
     reasons = unpickler.spread_failures([outcome for _, outcome in steps])
@@ -59,7 +59,7 @@ class _Token:
     """Stands for an object that could not be made, or for the result of a step."""
 
 
-class _Careful(_Anchored, pickle._Unpickler):
+class _TolerantUnpickler(_Anchored, pickle._Unpickler):
     """pickle's Python implementation, which notes what each object is made of, and steps over failures."""
 
     stack: list[Any]
@@ -109,10 +109,10 @@ def _is_module_globals(value: Any) -> bool:
     return type(value) is dict and "__spec__" in value and "__name__" in value
 
 
-def _making(step: Callable[[Any], None], operands: int) -> Callable[[_Careful], None]:
+def _making(step: Callable[[Any], None], operands: int) -> Callable[[_TolerantUnpickler], None]:
     """An instruction that replaces the top `operands` of the stack with a new object."""
 
-    def careful(self: _Careful) -> None:
+    def careful(self: _TolerantUnpickler) -> None:
         parts, error = self.stack[-operands:], None
         below = len(self.stack) - operands
         try:
@@ -129,10 +129,10 @@ def _making(step: Callable[[Any], None], operands: int) -> Callable[[_Careful], 
     return careful
 
 
-def _filling(step: Callable[[Any], None], operands: int | None) -> Callable[[_Careful], None]:
+def _filling(step: Callable[[Any], None], operands: int | None) -> Callable[[_TolerantUnpickler], None]:
     """An instruction that puts `operands`, or all since the last mark, into the object beneath them."""
 
-    def careful(self: _Careful) -> None:
+    def careful(self: _TolerantUnpickler) -> None:
         stack = self.metastack[-1] if operands is None else self.stack
         below = len(stack) - (operands or 0)
         parts, error = (self.stack if operands is None else stack[below:]), None
@@ -146,7 +146,7 @@ def _filling(step: Callable[[Any], None], operands: int | None) -> Callable[[_Ca
     return careful
 
 
-def _frozen_set(self: _Careful) -> None:
+def _frozen_set(self: _TolerantUnpickler) -> None:
     items = self.pop_mark()  # type: ignore[attr-defined]
     try:
         self.stack.append(frozenset(items))
@@ -156,7 +156,7 @@ def _frozen_set(self: _Careful) -> None:
 
 
 def _install() -> None:
-    table: Any = _Careful.dispatch
+    table: Any = _TolerantUnpickler.dispatch
     for opcode, count in (
         (pickle.REDUCE, 2),
         (pickle.NEWOBJ, 2),

@@ -19,7 +19,7 @@ from .losses import report_loss
 from .markers import Repr, repr_of
 from .proxies import Exposed, Handle, Method, UseObject
 from .views import RecordView, build_view, lower_view
-from .writer import Writer
+from .writer import FrameWriter
 
 
 def _no_host(*request: Any) -> Any:
@@ -74,7 +74,7 @@ class WorkerValues(Codec):
     def _exposed(self, handle_id: int, type_name: str, methods: dict[str, str], names: list[str]) -> Exposed:
         return Exposed(handle_id, type_name, methods, names, self._use_object)
 
-    def _lower_own(self, value: Any, writer: Writer) -> Node | None:
+    def _lower_own(self, value: Any, writer: FrameWriter) -> Node | None:
         if issubclass(type(value), RecordView):
             return lower_view(value)
         if issubclass(type(value), Handle):
@@ -83,7 +83,7 @@ class WorkerValues(Codec):
             return standins.lower_instance(value, description["key"])
         return None
 
-    def _lower_unknown(self, value: Any, writer: Writer) -> Any:
+    def _lower_unknown(self, value: Any, writer: FrameWriter) -> Any:
         """Only what is merely looked at may leave as its `repr`."""
         if isinstance(value, numbers.Rational):  # Such as sympy's.
             numerator, denominator = int(value.numerator), int(value.denominator)

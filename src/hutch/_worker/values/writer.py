@@ -24,7 +24,7 @@ class _TooDeep(Exception):
         self.path: list[Any] = []
 
 
-class Writer:
+class FrameWriter:
     """Writes one frame. `lower` turns whatever is not built-in data into a node or a simpler value."""
 
     # Class-level defaults: a writer is made for every message, and most never touch these.
@@ -42,7 +42,7 @@ class Writer:
     _room = f.MAX_VALUES
     _large_bytes = 0
 
-    def __init__(self, lower: Callable[[Any, Writer], Any]) -> None:
+    def __init__(self, lower: Callable[[Any, FrameWriter], Any]) -> None:
         self._lower = lower
         self.records: dict[int, tuple[int, Any]] = {}
         """The objects whose fields this frame already holds, by `id`, each after its number."""
@@ -201,7 +201,7 @@ class Writer:
 
     def _sorted(self, values: Iterable[Any], depth: int) -> list[Any]:
         def written(value: Any) -> bytes:
-            writer = Writer(self._lower)
+            writer = FrameWriter(self._lower)
             writer.drain, writer.sort_sets, writer._is_for_sorting = False, True, True
             writer._write((value,), depth + 1)
             return b"".join((writer._out, *(buffer for _, buffer in writer._large)))
