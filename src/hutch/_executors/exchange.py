@@ -261,7 +261,10 @@ class Exchange:
             return
         try:
             if rejection is not None:
-                raise rejection
+                # A recorded call needs no arguments, so the gate is still asked. Else `bind` raises this.
+                if not hasattr(self._tools.get(call[0]), "needs_approval"):
+                    raise rejection
+                call = (call[0], (rejection,), {})
             result = self._perform(call[0], tuple(call[1]), call[2], payload)
             kind, buffers = frames.RESULT, quick.encode(result, (result,)) or self._values.encode(result)
         except Exception as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from hutch._tools.convert import Converter, Mismatch, preview
 from hutch._tools.interface import Interface, Kind, Parameter
+from hutch._worker.values import RejectedValue
 
 _MAX_PROBLEMS = 5
 
@@ -31,6 +32,8 @@ class Binder:
         self._convert_other = next(others, None)
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if args and type(args[0]) is RejectedValue:  # In place of arguments that could not be rebuilt.
+            raise args[0]
         arguments, problems = self._match(args, kwargs)
         if problems and len(args) == 1 and not kwargs and self._is_packed(args[0]):
             arguments, problems = self._match((), args[0])
