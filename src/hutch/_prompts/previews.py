@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
+from hutch._executors.containers import is_data_container
+from hutch._memory.user_messages import FILES_HEADING
 from hutch._tools.names import identifier
 from hutch._values.decoding import DecodingError, NotTextError, decode, encoding_of
 from hutch._values.plain import is_instance_of
@@ -32,7 +34,7 @@ def with_previews(task: str, variables: Mapping[str, Any], files: Sequence[Path]
         ]
         sections.append("You already have these variables, to use by name:\n" + "\n".join(lines))
     if files:
-        sections.append("These files are in the working folder:\n" + "\n".join(map(_describe_file, files)))
+        sections.append(FILES_HEADING + "\n".join(map(_describe_file, files)))
     return "\n\n".join(sections)
 
 
@@ -57,7 +59,7 @@ def preview(value: Any) -> str:
         return f"columns {cut_middle(columns, _PREVIEW_CHARS)}\n{cut_middle(rows, _PREVIEW_CHARS)}"
     if is_instance_of(value, "PIL.Image", "Image"):
         return f"an image of {value.width}x{value.height} pixels"
-    if all("__repr__" not in vars(cls) for cls in type(value).__mro__[:-1]):
+    if not is_data_container(value) and all("__repr__" not in vars(cls) for cls in type(value).__mro__[:-1]):
         names = [name for name in dir(value) if not name.startswith("_")]
         return "an object with " + (", ".join(names[:_METHODS_SHOWN]) or "no public members")
     try:
