@@ -120,7 +120,7 @@ def test_a_recursive_reference_is_shown_and_checked(awkward):
 
 
 def test_a_tools_error_is_raised_without_the_key(awkward):
-    with pytest.raises(RuntimeError, match=r"no access with \*\*\*"):
+    with pytest.raises(RuntimeError, match=r"no access with \[hidden\]"):
         awkward["refuse"]()
 
 
