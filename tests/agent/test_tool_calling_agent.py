@@ -89,7 +89,7 @@ def test_forms_of_the_final_answer(arguments, answer):
     assert caller(native(("final_answer", arguments))).run("go") == answer
 
 
-def test_variables_and_images_are_passed_by_name():
+def test_a_name_stands_for_its_variable_where_text_cannot_be_meant():
     def draw(size: int) -> Image.Image:
         return Image.new("L", (size, size))
 
@@ -100,6 +100,28 @@ def test_variables_and_images_are_passed_by_name():
     picture = agent.run("go", additional_args={"side": 5})
     assert isinstance(picture, AgentImage)
     assert picture.size == agent.memory.steps[1].observations_images[0].size == (5, 5)
+
+
+@pytest.mark.parametrize(
+    ("written", "received"),
+    [
+        ("city", "city"),
+        (["city"], ["city"]),
+        ({"$variable": "city"}, "Paris"),
+        ('{"$variable": "city"}', "Paris"),
+        ({"in": [{"$variable": "city"}]}, {"in": ["Paris"]}),
+    ],
+)
+def test_text_stays_text_and_a_variable_is_asked_for(written, received):
+    assert (
+        caller(call("final_answer", answer=written)).run("go", additional_args={"city": "Paris"}) == received
+    )
+
+
+def test_an_unknown_variable_is_the_models_error():
+    agent = caller(call("double", n={"$variable": "sied"}), DONE, tools=[double])
+    agent.run("go", additional_args={"side": 5})
+    assert "no variable 'sied'. There are: ['side']" in str(agent.memory.steps[1].error)
 
 
 def test_streaming_yields_calls_and_outputs():
@@ -146,7 +168,7 @@ def test_calls_before_an_unreadable_one_run_only_if_the_reply_is_whole(finish_re
     agent = caller(model=lambda *_, **__: next(replies), tools=[double])
     replies = iter([ChatMessage("assistant", text, finish_reason=finish_reason), DONE])
     assert agent.run("go") == "done"
-    assert agent.memory.steps[1].observations == observations
+    assert (agent.memory.steps[1].observations or "").partition("\nNot run: ")[0] == (observations or "")
     assert "cannot be read" in str(agent.memory.steps[1].error)
 
 

@@ -1,6 +1,8 @@
-import pytest
+import contextlib
 
-from hutch._parsing.code import has_open_block, invented_from, read_code
+import pytest
+from support.replies import is_inventing, read_code
+
 from hutch._parsing.reasoning import strip_reasoning
 from hutch._types.errors import AgentParsingError
 
@@ -11,7 +13,6 @@ STYLES = [
     "```{python}\nf(1)\n```",
     '```python title="a.py"\nf(1)\n```',
     "```tool_code\nf(1)\n```",
-    "```pycon\n>>> f(1)\n2\n```",
     "```python f(1)```",
     "```f(1)```",
     "```python f(1)\n```",
@@ -22,10 +23,8 @@ STYLES = [
     "Let's go:```py\nf(1)\n```Done",
     "```python\nf(1)\n```Done.",
     "1. Run this:\n   ```python\n   f(1)\n   ```",
-    "> ```python\n> f(1)\n> ```",
     "<code>f(1)</code>",
     "<code> f(1) </code>",
-    "Thought: it's easy. <code>f(1)</code> Done.",
     "<CODE>\nf(1)\n</CODE>",
     "<python>\nf(1)\n</python>",
     "<code>python\nf(1)\n</code>",
@@ -34,16 +33,12 @@ STYLES = [
     "<code>\n```python\nf(1)\n```\n</code>",
     "<code>\n```\nf(1)\n```\n</code>",
     "```python\n<code>\nf(1)\n</code>\n```",
-    "```\nThought: go.\n<code>\nf(1)\n</code>\n```",
     "<code>\n<code>\nf(1)\n</code>",
-    "```xml\n<code>\nf(1)\n</code>\n```",
     "```\npython\nf(1)\n```",
     "```python\n\u200bf(1)\n```",
     "<code >f(1)</code >",
     "[PYTHON]\nf(1)\n[/PYTHON]",
     "<tool_call>f(1)</tool_call>",
-    "<action>\nf(1)\n</action>",
-    "<|python_tag|>f(1)<|eom_id|>",
     # Half closed, or not at all.
     "<code>\nf(1)<|im_end|>",
     "```python\nf(1)\n</code>",
@@ -55,23 +50,12 @@ STYLES = [
     "<code>\nf(1)</co",
     "```python\nf(1)\n``",
     "```python\nf(1)\n`",
-    "```python\nf(1)\n\nThat should do it.",
-    "```python\nf(1)\nThat's all, isn't it",
-    "<code>\nf(1)\nThat's all.",
     "Thought: go. <code>f(1)",
-    "Thought: go.\nf(1)\n</code>",
-    "Thought: go.\nf(1)\n```",
+    "So <code>\nf(1)",
     # Bare.
     "f(1)",
     "  f(1)\n",
-    "Thought: go.\nf(1)",
-    "Thought: go.\nCode:\nf(1)\nThat is all.",
-    "Code: f(1)",
-    "`f(1)`",
     "<think>Hm.</think>f(1)",
-    "Action: `f(1)`",
-    "Thought: go.\n\n    f(1)",
-    "if so: yes\n(see above)\nf(1)",
     # Mentions.
     "total = 3 * 4\nResult: 12\n```python\nf(1)\n```",
     "I must use a ```python block.\n```python\nf(1)\n```",
@@ -84,7 +68,6 @@ STYLES = [
     "I need <code>g()</code>\n```python\nf(1)\n```",
     "```python\nf(1)\n```\nThen I can call <code>g()</code>.",
     "I strip the <think> tag.\n```python\nf(1)\n```",
-    "```python\nf(1)\n```\nThat drops the </think> tag.",
     "x = 5 is given, so:\n```python\nf(1)\n```",
     'Given {"a": it\'s broken:\n```python\nf(1)\n```',
     # Other blocks.
@@ -110,8 +93,6 @@ STYLES = [
     '<think mode="deep">```py\ng()\n```</think>```py\nf(1)\n```',
     # JSON.
     '{"Thought": "x", "Code": "f(1)"}',
-    '{"thought": "x", "action": "f(1)"}',
-    '[{"action": {"code": "f(1)"}}]',
     '```json\n{"thought": "x", "code": "f(1)"}\n```',
     '{"thought": "use ```python", "code": "```python\\nf(1)\\n```"}',
     "{'thought': 'x', 'code': 'f(1)',}",
@@ -127,6 +108,29 @@ def test_styles(reply, newline):
     action = read_code(reply.replace("\n", newline))
     assert action.code == "f(1)"
     assert read_code(action.kept).code == "f(1)"
+
+
+NOT_PLAINLY_CODE = [
+    "So <code>f(1)",
+    "> <code>\n> f(1)\n> </code>",
+    "```pycon\n>>> f(1)\n2\n```",
+    "> ```python\n> f(1)\n> ```",
+    "Thought: it's easy. <code>f(1)</code> Done.",
+    "```\nThought: go.\n<code>\nf(1)\n</code>\n```",
+    "```xml\n<code>\nf(1)\n</code>\n```",
+    "```python\nf(1)\n\nThat should do it.",
+    "Thought: go.\nf(1)\n</code>",
+    "Thought: go.\nf(1)",
+    "`f(1)`",
+    "```python\nf(1)\n```\nThat drops the </think> tag.",
+    '{"thought": "x", "action": "f(1)"}',
+]
+
+
+@pytest.mark.parametrize("reply", NOT_PLAINLY_CODE)
+def test_code_that_is_not_set_apart_as_an_action_is_refused_with_the_format(reply):
+    with pytest.raises(AgentParsingError, match="write one code block"):
+        read_code(reply)
 
 
 OPENING_STATEMENTS = [
@@ -148,14 +152,12 @@ OPENING_STATEMENTS = [
     "d['a']['b'] = 1",
     "d['a'].append(1)",
     "[f(i) for i in x]",
-    "print ('a')",
 ]
 
 
 @pytest.mark.parametrize("statement", OPENING_STATEMENTS)
-def test_bare_code_keeps_its_first_statement(statement):
+def test_a_reply_that_is_all_python_needs_no_block(statement):
     assert read_code(statement).code == statement
-    assert read_code(f"Thought: go.\n{statement}\ng(2)\nThat is all.").code == f"{statement}\ng(2)"
 
 
 TRICKY_CODE = [
@@ -180,8 +182,8 @@ TRICKY_CODE = [
 def test_marks_inside_code_are_only_text(code, wrapper):
     reply = wrapper % code
     assert read_code(reply).code == code
-    assert not has_open_block(reply)
-    assert {invented_from(reply[:length]) for length in range(len(reply) + 1)} == {None}
+    assert read_code(reply, finish_reason="length").code == code
+    assert not any(is_inventing(reply[:length]) for length in range(len(reply) + 1))
 
 
 @pytest.mark.parametrize(
@@ -191,16 +193,11 @@ def test_marks_inside_code_are_only_text(code, wrapper):
         ("<code>f(1) # done</code>\nBye.", "f(1) # done"),
         ("```python\nx = 1\n```\nand\n<code>\nf(x)\n</code>", "x = 1\nf(x)"),
         ("```python\nx = 1\n```python\nf(x)\n```", "x = 1\nf(x)"),
-        ("```python\nx = 1\n```\n```\nf(x)\n```", "x = 1\nf(x)"),
         ("<code>x = 1</code><code>f(x)</code>", "x = 1\nf(x)"),
         ("<code>if x:\n    f(x)</code>", "if x:\n    f(x)"),
         ("<code>\n if x:\n  f(x)\n g()\n</code>", "if x:\n f(x)\ng()"),
-        ("```\nx\n```", "x"),
-        ("x = 1\nObservation: 1\n```python\ng(2)\n```", "x = 1"),
-        ("x = f()\nResult: 1\n```python\ng(2)\n```", "x = f()"),
         ("```\nf(1\n```", "f(1"),
-        ('```python\ns = """a\n```', 's = """a'),
-        ("# Add.\nimport math\n\nx = '''\n```\n'''\nf(x)", "import math\n\nx = '''\n```\n'''\nf(x)"),
+        ("# Add.\nimport math\n\nx = '''\n```\n'''\nf(x)", "# Add.\nimport math\n\nx = '''\n```\n'''\nf(x)"),
         ('{"name": "find", "arguments": {"q": "a", "all": true}}', "print(find(q='a', all=True))"),
         ('{"name": "find", "arguments": {"a); evil(": 1}}', "print(find(**{'a); evil(': 1}))"),
         ('{"action": "Final Answer", "action_input": "x"}', "final_answer('x')"),
@@ -247,8 +244,8 @@ def test_invented_observations_are_cut(block, invention):
     reply = f"Thought: go.\n{block}{invention}\nThought: so.\n{block.replace('f(1)', 'g(2)')}"
     action = read_code(reply)
     assert (action.code, action.thought, action.kept) == ("f(1)", "Thought: go.", f"Thought: go.\n{block}")
-    if invention != "\n```\n2\n```":
-        assert reply[: invented_from(reply)].rstrip() == action.kept
+    assert "dropped" in action.notes[-1]
+    assert is_inventing(reply) or invention == "\n```\n2\n```"
 
 
 @pytest.mark.parametrize("rest", ["", "\ng(2)\n</code>", "\nThought: so.\n<code>\ng(2)\n</code>"])
@@ -256,7 +253,6 @@ def test_an_observation_ends_a_block_that_was_left_open(rest):
     reply = f"<code>\nf(1)\nObservation: 2{rest}"
     action = read_code(reply)
     assert (action.code, action.kept) == ("f(1)", "<code>\nf(1)\n</code>")
-    assert not has_open_block(reply)
 
 
 @pytest.mark.parametrize(
@@ -269,7 +265,7 @@ def test_an_observation_ends_a_block_that_was_left_open(rest):
     ],
 )
 def test_what_is_no_invention(reply):
-    assert invented_from(reply) is None
+    assert not is_inventing(reply)
 
 
 @pytest.mark.parametrize(
@@ -281,15 +277,14 @@ def test_what_is_no_invention(reply):
         ("Answer: 42", "no code block"),
         ("Paris (France)", "no code block"),
         ("Paris (1889)", "no code block"),
-        ("while waiting: nothing", "no code block"),
-        ('{"thought": "x", "action": "wait"}', "no code block"),
+        ('{"thought": "x", "action": "wait"}', "other keys"),
         ("Thought: I will call final_answer(x) later.", "no code block"),
         ("I would use <code>final_answer(x)</code> once I know x.", "no code block"),
         ('The record is {"name": "Bo", "code": "US"}.', "no code block"),
         ("x = = 1\ny = (\nfinal_answer(1)", "no code block"),
         ("```python\n```", "block is empty"),
-        ("```sql\nselect f(1)\n```", "only Python"),
-        ("```javascript\nfinal_answer(1)\n```", "only Python"),
+        ("```sql\nselect f(1)\n```", "the sql block"),
+        ("```javascript\nfinal_answer(1)\n```", "the javascript block"),
         ("<think>\nfinal_answer(1)", "inside its reasoning"),
         ("```python\ng()\n```\n</think>\nDone.", "after its reasoning"),
         ("```python\nf([1,", "not closed"),
@@ -314,11 +309,11 @@ def test_replies_without_an_action(reply, says):
         ("<code>\n```python\nf(1)\n```\n</code>", False),
         ("```python\nf(1)\n```\n<think>\n```python\ng(", False),
         ("```python\nf(1)\n```\nObservation: 2\n```python\ng(", False),
-        ("I will use <code> tags and", False),
     ],
 )
-def test_has_open_block(reply, is_open):
-    assert has_open_block(reply) is is_open
+def test_code_that_the_token_limit_may_have_cut_is_not_run(reply, is_open):
+    with pytest.raises(AgentParsingError, match="cut off") if is_open else contextlib.nullcontext():
+        assert read_code(reply, finish_reason="length").code == "f(1)"
 
 
 @pytest.mark.parametrize(
@@ -385,22 +380,21 @@ def test_strip_reasoning(reply, stripped):
 def test_calls_written_in_tags(wrapper, call, code):
     assert read_code(wrapper % call).code == code
     cut = call.partition("</parameter>")[0]
-    assert has_open_block(cut)
     with pytest.raises(AgentParsingError, match="incomplete"):
         read_code(cut)
 
 
 @pytest.mark.parametrize(
-    "wrapper", ["<code>%s</code>", "<pre><code>\n%s\n</code></pre>", "```python\n%s\n```"]
-)
-@pytest.mark.parametrize(
-    ("written", "code"),
+    ("rest", "says"),
     [
-        ("f(&quot;a &amp;lt; b&quot;)", 'f("a &lt; b")'),
-        ("f(&#39;a&#39;)", "f('a')"),
-        ("x = 'a' &lt; b", "x = 'a' < b"),
-        ('f(\'&lt;\', a & lt, """\n&gt;""")  # &amp;', None),
+        ("```\ng(2)\n```", "`g(2)`"),
+        ("Then:\n```bash\nls\n```", "bash block"),
+        ('<tool_call>{"name": "g", "arguments": {}}</tool_call>', "call of g"),
+        ("<code>g(2)</code> is next.", "inside a sentence"),
+        ("Once more:\n```python\nf(1)\n```", "only once"),
     ],
 )
-def test_html_escapes_are_undone_unless_they_are_the_code_s_own(wrapper, written, code):
-    assert read_code(wrapper % written).code == (code or written)
+def test_the_model_is_told_what_did_not_run(rest, says):
+    action = read_code(f"```python\nf(1)\n```\n{rest}")
+    assert action.code == "f(1)"
+    assert says in "".join(action.notes)

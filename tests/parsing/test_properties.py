@@ -4,9 +4,8 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.replies import calls_in, is_inventing, read_calls, read_code
 
-from hutch._parsing.calls import read_tool_calls
-from hutch._parsing.code import has_open_block, invented_from, read_code
 from hutch._parsing.reasoning import strip_reasoning
 from hutch._types.errors import AgentParsingError
 
@@ -14,17 +13,18 @@ MARKS = [
     "```", "```python", "```json", "~~~", "`", "<code>", "</code>", "<think>", "</think>", "<end_code>",
     "Observation:", "Error:", "Action:", '{"name":', '"arguments":', '{"code":', "{", "}", "[", "]", "'", '"',
     '"""', "#", "\\", "\n", "\n", "\r\n", " ", "f(1)", "x = ", "word", "\0", "é", "> ",
+    "<tool_call>", "</tool_call>", "<function=f>", "<parameter=a>", "<|tool_call>call:f", "<tool_call|>",
 ]  # fmt: skip
 SOUP = st.lists(st.sampled_from(MARKS), max_size=25).map("".join)
-WRAPPERS = st.sampled_from(["```python\n%s\n```", "<code>\n%s\n</code>", "~~~py\n%s\n~~~", "```\n%s\n```"])
+WRAPPERS = st.sampled_from(["```python\n%s\n```", "<code>\n%s\n</code>", "~~~py\n%s\n~~~"])
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
 
 def read_every_way(reply):
     """What the readers keep of the reply. They may refuse it, and raise nothing else."""
-    has_open_block(reply)
-    kept = [reply[: invented_from(reply)], strip_reasoning(reply)]
-    for read in (read_code, read_tool_calls):
+    is_inventing(reply)
+    kept = [reply, strip_reasoning(reply)]
+    for read in (read_code, read_calls):
         with contextlib.suppress(AgentParsingError):
             kept.append(read(reply).kept)
     return kept
@@ -40,17 +40,17 @@ def test_any_reply_is_read_or_refused(reply):
 @given(st.lists(st.tuples(SOUP, st.booleans(), WRAPPERS), min_size=1, max_size=3))
 def test_strings_in_code_come_through_whatever_they_hold(blocks):
     codes = []
-    for text, multiline, _ in blocks:
+    for index, (text, multiline, _) in enumerate(blocks):
         literal = repr(text)
         if multiline:
             literal = (
                 "'''" + text.replace("\\", "").replace("'", "").replace("\r", "").replace("\0", "") + "'''"
             )
-        codes.append(f"f({literal})")
+        codes.append(f"f{index}({literal})")
     reply = "\nNext:\n".join(wrapper % code for code, (*_, wrapper) in zip(codes, blocks, strict=True))
     action = read_code(f"{reply}\nObservation: 1\n```python\ninvented()\n```")
     assert (action.code, action.kept) == ("\n".join(codes), reply)
-    assert all(invented_from(reply[:length]) is None for length in range(0, len(reply), 3))
+    assert not any(is_inventing(reply[:length]) for length in range(0, len(reply), 3))
 
 
 @seeded
@@ -72,7 +72,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(SOUP, VALUES, max_size=3), st.sampled_from([json.dumps, repr]))
 def test_arguments_round_trip(arguments, write):
     call = write({"name": "tool", "arguments": arguments})
-    assert read_tool_calls(f"Action:\n{call}\nDone.").calls == [("tool", arguments)]
+    assert calls_in(f"Action:\n{call}\nDone.") == [("tool", arguments)]
 
 
 UNITS = [
@@ -80,6 +80,8 @@ UNITS = [
     '{"a":',
     "{'a': '", "x = (\n", "```python\nf()\nError: x\n", "f()\nError: x\n", "```json\n", "f(1)\nsome words\n",
     "(\n", "a, b\n", "del x\nsome words\n", "<function=f><parameter=a>", "<code>'&lt;",
+    '{"name": "f", "arguments": {}}\n', "```\n", "<tool_call>", "<tool_call>f", "```json\n{a: ", "</think>",
+    "```python\nf()\n```\n", "\nAction: ", "<code>\n", '<|tool_call>call:f<|"|>',
 ]  # fmt: skip
 
 

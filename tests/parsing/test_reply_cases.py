@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+from support.replies import is_inventing, read_code
 
-from hutch._parsing.code import invented_from, read_code
 from hutch._types.errors import AgentParsingError
 from hutch._worker.interpreter import Interpreter
 
@@ -39,7 +39,8 @@ def test_case(case, variant):
 def test_nothing_after_an_invented_observation_is_read(case):
     action = read_code(case["reply"])
     longer = read_code(f"{case['reply']}\nObservation: 7\n```python\nwrong()\n```")
-    assert longer == action
+    assert (longer.code, longer.kept) == (action.code, action.kept)
+    assert "dropped" in longer.notes[-1]
     assert read_code(action.kept).code == action.code
 
 
@@ -47,5 +48,5 @@ def test_nothing_after_an_invented_observation_is_read(case):
 def test_stopping_a_stream_never_loses_code(case):
     reply = case["reply"]
     for length in range(len(reply) + 1):
-        if (cut := invented_from(reply[:length])) is not None:
-            assert read_code(reply[:cut]).code == read_code(reply).code
+        if is_inventing(reply[:length]):
+            assert read_code(reply[:length]).code == read_code(reply).code

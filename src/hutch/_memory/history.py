@@ -79,7 +79,7 @@ def _fingerprint(step: Any) -> Any:
     return _shown_fields(step)[:-1], [*map(id, images)], [(call.name, call.arguments) for call in calls]
 
 
-class _Seen:
+class _StepFingerprints:
     """Steps as they were when their messages were made. Every call checks them all, so that must be quick."""
 
     def __init__(self) -> None:
@@ -125,7 +125,7 @@ class History:
         self.size = 0
         """The length of the last prompt's history, in characters."""
         self._system: list[ChatMessage] = []
-        self._seen = _Seen()
+        self._seen = _StepFingerprints()
         self._by_step: list[list[ChatMessage]] = []
         self._messages: list[ChatMessage] = []
         self._compaction: _Compaction | None = None
@@ -154,7 +154,7 @@ class History:
                 self._seen.add(step)
                 self._extend(self._by_step[-1])
         else:
-            seen = _Seen()
+            seen = _StepFingerprints()
             for step in steps:
                 seen.add(step)
             self._by_step = [

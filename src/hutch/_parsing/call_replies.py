@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from hutch._parsing.calls import read_arguments, read_tool_calls
-from hutch._parsing.reasoning import strip_reasoning
+from hutch._parsing import choice
+from hutch._parsing.call_formats import Call
+from hutch._parsing.literals import decode, decode_arguments
+from hutch._parsing.parts import Calls, Part
+from hutch._parsing.reasoning import strip_reasoning, without_reasoning
+from hutch._parsing.scanner import Syntax, scan
 from hutch._types.errors import AgentParsingError
 from hutch._types.messages import ChatMessage, ToolCall, text_of
 
 _WHOLE = ("stop", "tool_calls")
 _FORMAT = (
-    'Call a tool: natively, or as {"name": "TOOL", "arguments": {"PARAMETER": VALUE}}. '
-    "To finish, call final_answer."
+    'Call a tool: natively, or by ending your reply with a line {"name": "TOOL", "arguments": '
+    '{"PARAMETER": VALUE}}. To finish, call final_answer.'
 )
+_PARENTHESES = re.compile(r"(?s)([\w.-]{1,128}+)\((\{.*\})\)")
 
 
 class UnreadableArguments(str):
@@ -29,7 +36,7 @@ class CallAction:
     kept: str | None = None
     """The reply's text as history should hold it, or None for all of it."""
     problem: str | None = None
-    """Why a call after these cannot be read. It is the step's error, and no final answer is accepted."""
+    """Why another call of the reply is not made. It is the step's error, and no final answer is accepted."""
     notes: list[str] = field(default_factory=list)
     """What the model must be told with the step's observation or error."""
 
@@ -45,9 +52,13 @@ class CallReplies:
 
     def read(self, reply: ChatMessage, id_prefix: str) -> CallAction:
         """Raises `AgentParsingError`, worded for the model, if there is no call to make."""
-        action = self._read(reply, id_prefix)
-        distinct = {(call.name, repr(call.arguments)) for call in action.calls}
-        if reply.finish_reason == "length" and len(distinct) < len(action.calls):
+        is_cut = reply.finish_reason == "length"
+        try:
+            action = self._read(reply, id_prefix)
+        except AgentParsingError as error:
+            cut = " The reply was cut off by the token limit." if is_cut else ""
+            raise AgentParsingError(f"{error}{cut}\n{_FORMAT}") from None
+        if is_cut and len({(call.name, repr(call.arguments)) for call in action.calls}) < len(action.calls):
             raise AgentParsingError(
                 "The reply repeated a call until the token limit cut it off, so nothing ran. "
                 f"Start again: make each call once, and stop.\n{_FORMAT}"
@@ -55,38 +66,63 @@ class CallReplies:
         return action
 
     def best_guess(self, reply: ChatMessage) -> Any:
-        try:
-            calls = self._read(reply, "").calls
-        except AgentParsingError:
-            calls = []
-        for call in calls:
-            if call.name == "final_answer":
-                is_wrapped = isinstance(call.arguments, dict) and list(call.arguments) == ["answer"]
-                return call.arguments["answer"] if is_wrapped else call.arguments
-        return strip_reasoning(text_of(reply)).strip()
+        with contextlib.suppress(AgentParsingError):
+            for call in self._read(reply, "").calls:
+                if call.name == "final_answer" and not isinstance(call.arguments, UnreadableArguments):
+                    is_wrapped = isinstance(call.arguments, dict) and list(call.arguments) == ["answer"]
+                    return call.arguments["answer"] if is_wrapped else call.arguments
+        return strip_reasoning(text_of(reply))
 
     def _read(self, reply: ChatMessage, id_prefix: str) -> CallAction:
+        text = text_of(reply)
+        parts = scan(text, Syntax(call_keys=(self.name_key, self.arguments_key), runs_code=False))
         if reply.tool_calls:
-            return CallAction([_native_call(call) for call in reply.tool_calls])
-        try:
-            read = read_tool_calls(text_of(reply), self.name_key, self.arguments_key)
-            if read.problem and reply.finish_reason not in _WHOLE:  # It may be half of what was meant.
-                raise AgentParsingError(read.problem)
-        except AgentParsingError as error:
-            cut = " The reply was cut off by the token limit." if reply.finish_reason == "length" else ""
-            raise AgentParsingError(f"{error}{cut}\n{_FORMAT}") from None
-        calls = [
-            ToolCall(name, arguments, f"{id_prefix}_{i}") for i, (name, arguments) in enumerate(read.calls)
-        ]
-        return CallAction(calls, read.kept, read.problem)
+            calls = native_calls(reply)
+            made = Calls(-1, -1, calls=[Call(call.name, call.arguments) for call in calls])
+            return CallAction(calls, notes=choice.notes_on(choice.passed_over(parts, [made]), None))
+        parts, invented = choice.split_at_invention(parts, lambda part: isinstance(part, Calls))
+        candidates = [part for part in parts if isinstance(part, Calls) and stands_alone(part)]
+        chosen = choice.choose_calls(parts, candidates) or _in_parentheses(without_reasoning(text, parts))
+        if not chosen:
+            raise AgentParsingError(choice.why_nothing(text, parts, "tool call"))
+        problem = None
+        if broken := next((part for part in chosen if part.problem), None):
+            problem = f"Your tool call cannot be read: {broken.problem}."
+            chosen = chosen[: chosen.index(broken)]
+            if not chosen or reply.finish_reason not in _WHOLE:  # It may be half of what was meant.
+                raise AgentParsingError(problem)
+        passed = [part for part in choice.passed_over(parts, chosen) if part is not broken]
+        written = [call for part in chosen for call in part.calls]
+        notes = choice.notes_on(passed, invented)
+        if any(map(stands_alone, passed)) and all(call.name == "final_answer" for call in written):
+            problem, notes = "\n".join(filter(None, [problem, *notes])), []  # The answer may count on them.
+        calls = [ToolCall(*call, f"{id_prefix}_{index}") for index, call in enumerate(written)]
+        return CallAction(calls, text[: invented.start if invented else None].rstrip(), problem, notes)
 
 
-def _native_call(call: Any) -> ToolCall:
-    arguments = call.function.arguments
-    if isinstance(arguments, str) and (not arguments.strip() or arguments.lstrip().startswith("{")):
+def stands_alone(part: Part) -> bool:
+    """Whether this is a call outside any sentence."""
+    return isinstance(part, Calls) and not part.is_in_sentence
+
+
+def native_calls(reply: ChatMessage) -> list[ToolCall]:
+    calls = []
+    for call in reply.tool_calls or ():
+        name, raw = call.function.name, call.function.arguments
         try:
-            arguments = read_arguments(arguments)
-        except AgentParsingError as error:
-            arguments = UnreadableArguments(arguments)
-            arguments.problem = f"{call.function.name} was not called. {error}"
-    return ToolCall(call.function.name, arguments, call.id)
+            if not raw and reply.finish_reason == "length" and not isinstance(raw, dict):
+                raise ValueError("the token limit cut them off")
+            arguments = decode_arguments(raw)
+        except ValueError as error:
+            arguments = UnreadableArguments(raw or "")
+            arguments.problem = f"{name} was not called. Its arguments are not valid JSON: {error}."
+        calls.append(ToolCall(name, arguments, call.id))
+    return calls
+
+
+def _in_parentheses(text: str) -> list[Calls]:
+    """`NAME({JSON})`, as a whole reply."""
+    with contextlib.suppress(ValueError):
+        if found := _PARENTHESES.fullmatch(text):
+            return [Calls(0, len(text), calls=[Call(found[1], decode(found[2]))])]
+    return []

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from dataclasses import dataclass
+import contextlib
+import keyword
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from hutch._parsing.code import CodeAction, has_open_block, invented_from, read_code
-from hutch._parsing.last_reply import answer_expression
-from hutch._parsing.reasoning import strip_reasoning
+from hutch._parsing import choice, markup
+from hutch._parsing.call_formats import Call
+from hutch._parsing.call_replies import UnreadableArguments, native_calls, stands_alone
+from hutch._parsing.parts import Action, Calls, Code, Part
+from hutch._parsing.reasoning import strip_reasoning, without_reasoning
+from hutch._parsing.scanner import Syntax, scan
+from hutch._parsing.source import answer_expression, parse, tidy
 from hutch._types.errors import AgentParsingError
 from hutch._types.messages import ChatMessage, text_of
+from hutch._types.steps import CODE_TOOL
 
 MARKDOWN_TAGS = ("```python", "```")
 
@@ -28,6 +37,20 @@ _STRUCTURED = {
         },
     },
 }
+_CODE_TOOLS = (CODE_TOOL, "python", "code_interpreter", "execute_python", "run_python")
+_MAY_INVENT = re.compile(rf"[\n`>](?:{markup.OBSERVATION}|``(?:{'|'.join(markup.OUTPUT_LANGUAGES)}))")
+
+
+@dataclass(frozen=True)
+class CodeAction:
+    code: str
+    """Every block, in order."""
+    thought: str
+    """The prose before the code, without the reasoning."""
+    kept: str
+    """The reply as history should hold it: cut before an invented observation, and with its block closed."""
+    notes: list[str] = field(default_factory=list)
+    """What the model must be told with the step's observation or error."""
 
 
 @dataclass(frozen=True)
@@ -48,42 +71,140 @@ class CodeReplies:
 
     def is_inventing(self, reply_so_far: str) -> bool:
         """Whether a reply that is streaming has gone on to make up its own observation."""
-        return not self.structured and invented_from(reply_so_far, self.tags) is not None
+        if self.structured or not _MAY_INVENT.search(reply_so_far):
+            return False
+        parts, invented = choice.split_at_invention(scan(reply_so_far, Syntax(self.tags)), _is_candidate)
+        return invented is not None and not (isinstance(parts[-1], Code) and parts[-1].missing_closer)
 
     def read(self, reply: ChatMessage) -> CodeAction:
         """Raises `AgentParsingError`, worded for the model, if there is nothing to run."""
-        text, is_cut = text_of(reply), reply.finish_reason == "length"
-        is_bare = not any(mark in text for mark in ("```", "~~~", "</", self.tags[1]))
-        if is_cut and (is_bare or has_open_block(text, self.tags)):
-            raise self._cut_off()
         try:
-            action = read_code(text, self.tags)
+            return self._read(reply)
         except AgentParsingError as error:
-            raise AgentParsingError(f"{error}\n{self.describe_format()}") from None
-        if is_cut and action.has_repeats:  # A loop: its effects would happen once for each turn.
-            raise self._cut_off()
-        return action
+            if reply.finish_reason != "length":
+                raise AgentParsingError(f"{error}\n{self.describe_format()}") from None
+        raise AgentParsingError(
+            "The reply was cut off by the token limit, so nothing ran. Start again, with short code "
+            f"and no explanation or comments:\n{self._example()}"
+        )
 
     def best_guess(self, reply: ChatMessage, value_of: Callable[[str], Any]) -> Any:
         """Models answer in code out of habit. `final_answer` of a literal or a variable is read, not run."""
-        text = text_of(reply)
-        try:
-            answer = answer_expression(read_code(text, self.tags).code)
-            if isinstance(answer, ast.Name):
-                return value_of(answer.id)
-            if answer is not None:
-                return ast.literal_eval(answer)
-        except (AgentParsingError, SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            pass
-        return strip_reasoning(text).strip()
+        with contextlib.suppress(AgentParsingError, ValueError, TypeError, RecursionError, MemoryError):
+            if (answer := answer_expression(self._read(reply).code)) is not None:
+                return value_of(answer.id) if isinstance(answer, ast.Name) else ast.literal_eval(answer)
+        return strip_reasoning(text_of(reply))
 
     def _example(self) -> str:
         if self.structured:
             return '{"thought": "brief reasoning", "code": "answer = ...\\nfinal_answer(answer)"}'
         return f"{self.tags[0]}\nanswer = ...\nfinal_answer(answer)\n{self.tags[1]}"
 
-    def _cut_off(self) -> AgentParsingError:
-        return AgentParsingError(
-            "The reply was cut off by the token limit, so nothing ran. Start again, with short code "
-            f"and no explanation or comments:\n{self._example()}"
+    def _read(self, reply: ChatMessage) -> CodeAction:
+        text = text_of(reply)
+        parts, invented = choice.split_at_invention(scan(text, Syntax(self.tags)), _is_candidate)
+        kept = text[: invented.start if invented else len(text)].rstrip()
+        is_cut = reply.finish_reason == "length" and invented is None
+        chosen = _choose(parts)
+        if not chosen and reply.tool_calls:
+            code = "\n".join(_as_code(Call(call.name, call.arguments)) for call in native_calls(reply))
+            shown = f"{kept}\n{self.tags[0]}\n{code}\n{self.tags[1]}".lstrip()
+            notes = choice.notes_on(choice.passed_over(parts, []), None)
+            return CodeAction(code, without_reasoning(text, parts), shown, notes)
+        if not chosen:
+            raise AgentParsingError(choice.why_nothing(text, parts, "code block"))
+        last = chosen[-1]
+        if isinstance(last, Code):
+            # Without a closer, nothing shows that the code is whole.
+            if is_cut and (last.missing_closer or (not last.is_marked and last.end == len(text))):
+                raise AgentParsingError("Your code was cut off.")
+            if last.missing_closer and isinstance(error := parse(last.text), SyntaxError):
+                raise AgentParsingError(
+                    f"Your code block is not closed and is incomplete ({error.msg}), so none of it was run."
+                )
+            if last.missing_closer:
+                kept = f"{text[: last.end]}\n{last.missing_closer}"
+        codes = list(filter(None, map(_code_of, chosen)))
+        if not codes:
+            raise AgentParsingError("Your code block is empty.")
+        notes = choice.notes_on(choice.passed_over(parts, chosen), invented)
+        if len(distinct := list(dict.fromkeys(codes))) < len(codes):
+            if reply.finish_reason == "length" or codes[: len(distinct)] != distinct:
+                raise AgentParsingError("Nothing ran: your reply has the same code block more than once.")
+            notes.append("Your reply repeated its code, which ran only once.")
+        notes += [f"Not run: the native call of {call.name}." for call in native_calls(reply)]
+        return CodeAction("\n".join(distinct), _thought(text, parts, chosen[0]), kept, notes)
+
+
+def _is_candidate(part: Part) -> bool:
+    """After prose, unmarked JSON is taken only if it is an answer, or has a thought of its own."""
+    if not isinstance(part, Calls):
+        return isinstance(part, Code) and not part.is_in_sentence
+    is_expected = bool(part.thought) or all(call.name == "final_answer" for call in part.calls)
+    return stands_alone(part) and (part.is_marked or is_expected or not markup.has_words(part.before))
+
+
+def _choose(parts: Sequence[Part]) -> Sequence[Action]:
+    blocks = [part for part in parts if isinstance(part, Code) and _is_candidate(part)]
+    calls = [part for part in parts if isinstance(part, Calls) and _is_candidate(part)]
+    first_block, first_call = (
+        next((part for part in kind if part.is_marked), None) for kind in (blocks, calls)
+    )
+    if first_block and first_call and first_call.start < first_block.start:
+        raise AgentParsingError(
+            "Nothing ran: your reply has both a tool call and a code block. Send only code."
         )
+    if first_block or (blocks and not first_call):
+        return choice.choose(parts, blocks)
+    chosen = choice.choose_calls(parts, calls)
+    is_among_others = any(isinstance(part, Calls) and not _is_candidate(part) for part in parts)
+    return [] if is_among_others and not first_call else chosen
+
+
+def _thought(reply: str, parts: Sequence[Part], first: Action) -> str:
+    prose = without_reasoning(reply[: first.start], parts)
+    if label := markup.ANNOUNCEMENT.search(prose, max(len(prose) - 40, 0)):
+        prose = prose[: label.start()].rstrip()
+    return (first.thought if isinstance(first, Calls) else "") or prose
+
+
+def _code_of(part: Action) -> str:
+    if isinstance(part, Code):
+        return part.text
+    assert isinstance(part, Calls)
+    if part.problem:
+        raise AgentParsingError(f"The call in your reply cannot be read: {part.problem}.")
+    return "\n".join(map(_as_code, part.calls))
+
+
+def _as_code(call: Call) -> str:
+    name, arguments = call
+    if isinstance(arguments, UnreadableArguments):
+        raise AgentParsingError(arguments.problem)
+    if name in _CODE_TOOLS:
+        match list(arguments.values()) if isinstance(arguments, dict) else [arguments]:
+            case [str(code)]:  # Models fence their code even inside JSON.
+                fenced = re.fullmatch(r"(?s)\s*+```\w*+(\r?\n.*)```\s*+", code)
+                return tidy(fenced[1] if fenced else code)
+        raise AgentParsingError(f"{name} takes one argument, the code as a string.")
+    if not _is_name(name):
+        raise AgentParsingError(f"There is no function {name!r}.")
+    if not isinstance(arguments, dict):
+        written = _literal(arguments)
+    elif all(map(_is_name, arguments)):
+        written = ", ".join(f"{key}={_literal(value)}" for key, value in arguments.items())
+    else:
+        written = f"**{_literal(arguments)}"
+    return f"{name}({written})" if name == "final_answer" else f"print({name}({written}))"
+
+
+def _is_name(name: Any) -> bool:
+    return isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_literal(key)}: {_literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)

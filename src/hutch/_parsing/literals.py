@@ -5,24 +5,29 @@ from __future__ import annotations
 import ast
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from hutch._parsing.source import parse
 
 MAX_DEPTH = 100
 
-_STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
+_STRING = r""""(?:[^"\\]++|\\.)*+"|(?<!\w)'(?:[^'\\]++|\\.)*+'"""
 _TRIPLE = r""""{3}(?:[^"\\]++|\\.|"(?!""))*+"{3}"""
 _STRINGS = re.compile(f"{_TRIPLE}|{_STRING}|(?P<unclosed>[\"'].*)", re.DOTALL)
 _STRUCTURE = re.compile(
-    rf"""{_TRIPLE}|{_STRING}|(?P<open>[{{\[])|(?P<close>[}}\]])|(?P<unclosed>["'])|(?P<mark>```|</)""",
+    rf"""{_TRIPLE}|{_STRING}|(?P<open>[{{\[])|(?P<close>[}}\]])|(?P<unclosed>"|(?<!\w)')|(?P<mark>```|</)""",
     re.DOTALL,
 )
 _CONSTANTS = {"true": True, "false": False, "null": None}
 
 
-def find_end(text: str, start: int) -> tuple[int, bool]:
-    """How far the object or list at `start` goes, and whether its brackets close there."""
+class _RepeatedKey(ValueError):
+    pass
+
+
+def find_end(text: str, start: int) -> int:
+    """How far the object or list at `start` goes, whether or not its brackets close there."""
     depth = 0
     for found in _STRUCTURE.finditer(text, start):
         if found.lastgroup == "open":
@@ -30,18 +35,18 @@ def find_end(text: str, start: int) -> tuple[int, bool]:
         elif found.lastgroup == "close":
             depth -= 1
             if not depth:
-                return found.end(), True
+                return found.end()
         elif found.lastgroup == "mark":
-            return found.start(), False
+            return found.start()
         elif found.lastgroup == "unclosed":
             break
-    return len(text), False
+    return len(text)
 
 
 def decode(text: str) -> Any:
     """The value that `text` spells. Raises `ValueError`, with JSON's own account of the fault."""
     try:
-        value = json.loads(text, strict=False)
+        value = json.loads(text, strict=False, object_pairs_hook=unique_keys)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
@@ -50,10 +55,26 @@ def decode(text: str) -> Any:
             raise
         try:
             value = _evaluate(tree.body[0].value)
-        except (ValueError, TypeError, RecursionError):
-            raise error from None
+        except (ValueError, TypeError, RecursionError) as other:
+            raise (other if isinstance(other, _RepeatedKey) else error) from None
     _check_depth(value)
     return value
+
+
+def unique_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    fields = {}
+    for key, value in pairs:
+        if key in fields:
+            raise _RepeatedKey(f"the key {key!r} is given twice")
+        fields[key] = value
+    return fields
+
+
+def decode_arguments(raw: Any) -> Any:
+    """Arguments may be JSON inside a string. Other text is a tool's only argument."""
+    if isinstance(raw, str) and raw.lstrip().startswith("{"):
+        return decode(raw)
+    return {} if raw is None or (isinstance(raw, str) and not raw.strip()) else raw
 
 
 def _escape_newlines(string: re.Match[str]) -> str:
@@ -63,7 +84,7 @@ def _escape_newlines(string: re.Match[str]) -> str:
 def _evaluate(node: ast.expr | None) -> Any:
     if isinstance(node, ast.Dict):
         keys = [key.id if isinstance(key, ast.Name) else _evaluate(key) for key in node.keys]
-        return dict(zip(keys, map(_evaluate, node.values), strict=True))
+        return unique_keys(zip(keys, map(_evaluate, node.values), strict=True))
     if isinstance(node, ast.List | ast.Tuple):
         return [_evaluate(item) for item in node.elts]
     if isinstance(node, ast.Name) and node.id in _CONSTANTS:

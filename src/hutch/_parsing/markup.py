@@ -1,32 +1,42 @@
-"""The marks that models put in replies. Every pattern here matches in time linear in what it reads."""
+"""The marks that models put around their reasoning, code and calls. Each pattern matches in linear time."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
 
-PYTHON_LANGUAGES = frozenset(
-    {"python", "python3", "py", "py3", "pyth", "ipython", "ipython3", "pycon", "tool_code", "code", "repl"}
-)
+PYTHON_LANGUAGES = frozenset({"python", "python3", "py", "py3", "ipython", "ipython3", "tool_code", "code"})
 OUTPUT_LANGUAGES = frozenset({"output", "tool_output", "tool_outputs", "observation", "result", "stdout"})
-PLAIN_LANGUAGES = frozenset({"", "text", "txt", "plaintext"})
+CALL_LANGUAGES = frozenset({"", "json", "xml", "tool_call", "tool_calls"})
+
+LINE_END = r"[ \t]*+(?:\r?\n|\r?\Z)"
+FENCE = r"`{3,}+|~{3,}+"
 
 _CODE_TAGS = "code|python|py|tool_code|execute|execute_python|execute_ipython|code_block|python_code"
-_THINK_TAGS = "think|thinking|thought|thoughts|reasoning|reflection|scratchpad|analysis|seed:think"
 _ATTRIBUTES = r"(?: [\w-]{1,20}=[^<>\n]{1,80}+)? ?"
-_END_OF_TURN = r"<\|(?:im_end|eot_id|eom_id|endoftext)\|>|<end_of_turn>"
-_NEXT_TURN = r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:user|tool|ipython)"
+_END_OF_TURN = r"<\|(?:im_end|eot_id|eom_id|endoftext|end|call|return)\|>|<end_of_turn>|<end_(?:code|action)>"
+CODE_OPENER = rf"(?i:<(?:{_CODE_TAGS}){_ATTRIBUTES}>|\[(?:code|python)\](?={LINE_END}))"
+CODE_CLOSER = rf"(?i:</(?:{_CODE_TAGS}) ?>|\[/(?:code|python)\])|{_END_OF_TURN}"
 
-THINK_OPEN = (
-    rf"(?i:<(?:{_THINK_TAGS}){_ATTRIBUTES}>|\[think\])|◁think▷|<\|begin_of_thought\|>"
-    r"|<\|channel\|>analysis<\|message\|>|<\|channel>thought"
+_THINK_TAGS = (
+    "think(?:ing)?",
+    "thoughts?",
+    "reasoning",
+    "reflection",
+    "scratchpad",
+    "analysis",
+    "seed:think",
 )
-THINK_CLOSE = (
-    rf"(?i:</(?:{_THINK_TAGS})>|\[/think\])|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
-    r"|<channel\|>"
-)
-LINE_END = r"[ \t]*+(?:\r?\n|\r?\Z)"
+REASONING = {
+    **{rf"(?i:<{tag}{_ATTRIBUTES}>)": rf"(?i:</{tag}>)" for tag in _THINK_TAGS},
+    r"\[THINK\]": r"\[/THINK\]",
+    "◁think▷": "◁/think▷",
+    r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
+    r"<\|channel>thought": r"<channel\|>",
+    r"<\|channel\|>analysis<\|message\|>": r"<\|channel\|>final<\|message\|>|<\|end\|>(?=<\|start\|>)",
+}
+"""Each mark that opens reasoning, and the one that closes it."""
+REASONING_OPENER = "|".join(REASONING)
+REASONING_CLOSER = "|".join(REASONING.values())
 
 _LABELS = (
     "observations?|error|outputs?|out|results?|stdout|execution (?:logs|output|result)|code output"
@@ -34,83 +44,30 @@ _LABELS = (
     "|the (?:output|result) (?:is|was)"
 )
 OBSERVATION = (
-    r"(?i:(?:^|(?<=```)|(?<=</code>)|(?<=</tool_call>)|(?<=<end_code>))[ \t]{0,8}+(?:#{1,4} |[*_\[]{1,2})?"
-    rf"(?:(?:{_LABELS})(?: ?\d{{1,3}})?[*_\]]{{0,2}} ?[:\uff1a]|observation[*\]]{{0,2}}\r?\n"
-    r"|(?:[->*] |user: ?)?\*{0,2}observation(?: \([^()\n]{1,30}+\))?\*{0,2}(?::| [-\u2013\u2014] ))"
-    rf"|^#{{2,4}} (?:output|result)\r?\n|{_NEXT_TURN}"
-    r"|<\|?(?:observation|tool_response|tool_result|tool_output|function_results)\|?>"
-    r"|^[ \t]{0,8}+<(?:output|result)>)"
+    r"(?<=[\n`>])[ \t#*_\[>-]{0,12}+(?i:(?:user: ?)?"
+    rf"(?:{_LABELS})(?: ?\d{{1,3}}| \([^()\n]{{1,30}}+\))?[*_\]]{{0,2}}(?: ?[:\uff1a]| - |\r?\n)"
+    r"|<\|?(?:observation|output|result|tool_response|tool_result|tool_output|function_results)\|?>"
+    r"|(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:user|tool|ipython))"
 )
-OBSERVATION_HINT = (
-    rf"[\n`><][ \t#*_\[|>-]{{0,14}}+(?i:(?:{_LABELS})(?! =)|tool_|function_|user:|im_start|start_)"
+"""A label like those on real results. After an action, it begins an invented one."""
+
+_LABEL = r"(?:^|(?<=[.!?>]))[ \t#*\ufeff]{0,8}+(?:Action|Code)\*{0,2}:\*{0,2}"
+_CALL_OPENER = r"<\|?(?:tool_call|function_call|action)\|?>|\[TOOL_CALLS\]|<\|python_tag\|>"
+ANNOUNCEMENT = re.compile(rf"(?:{_LABEL}|{_CALL_OPENER})\s*+\Z", re.MULTILINE)
+"""What says that the next thing is the reply's action."""
+
+FILLER = (
+    rf"{_LABEL}|{_CALL_OPENER}|{CODE_CLOSER}|</?pre>|</(?:tool_call|function_call|function|action)>"
+    r"|</?\uff5cDSML\uff5c\w{1,9}_calls>|<\|tool_call(?:s_section_begin|s_section_end|_end)\|>"
+    r"|<\|start\|>assistant|\ufeff"
 )
-"""Far quicker to search for, and found just before any observation that follows an action."""
-JSON_START = r"""(?:\[\s{0,40}+)?\{\s{0,80}+(?:["'][^"'\n]{1,60}+["']|name|action|tool)\s{0,8}+:"""
-XML_CALL = r"<function=[\w.-]{1,128}+>(?=\s{0,80}+(?:<parameter=|</function>))"
-CODE_LINE = (
-    r"(?:import \w|from [\w.]++ import |(?:async )?def \w++\(|class \w++[(:]|try:|@\w"
-    r"|(?:for|while|if|with) [^\n]{1,300}:[ \t]*+\r?$"
-    r"|(?:await )?[^\W\d][\w.]*+"
-    r"(?:\(|(?:\[[^\n\]]{1,80}+\]|(?:, ?\w++)++|: [\w\[\], |]{1,60}?)? ?[-+*/]?=(?!=)))"
-)
-_POSSIBLE_CODE_LINE = (
-    r"[ \t]{0,8}+(?:(?:async|for|while|if|with|match|assert|del|raise|print|final_answer)\b|[(\[]|"
-    rf"[^\W\d][\w.]*+(?:[\[,]| *+[-+*/%&|^<>@]{{0,2}}=)|{CODE_LINE})"
-)
-"""Prose may start like this too, so only Python's own parser can tell."""
+"""Markup around an action, which is not prose."""
+_FILLER = re.compile(FILLER, re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Markup:
-    """The patterns for every usual style, and the user's own tags."""
-
-    in_prose: re.Pattern[str]
-    in_code: re.Pattern[str]
-    closers: re.Pattern[str]
-    languages: frozenset[str]
-    own_closer: str
+def without_filler(text: str) -> str:
+    return _FILLER.sub("", text)
 
 
-@lru_cache(maxsize=32)
-def markup_for(tags: tuple[str, str] | None) -> Markup:
-    opener, closer = (tag.strip() for tag in tags or ("", ""))
-    languages = PYTHON_LANGUAGES
-    if fence := re.fullmatch(r"(?:`{3,}|~{3,})\s*(\w*)", opener):
-        languages, opener = languages | ({fence[1].lower()} - {""}), ""
-    own_open = _literal(opener if opener.lower() != "<code>" else "")
-    own_close = _literal("" if re.fullmatch("`+|~+", closer) else closer)
-    open_tag = rf"(?i:<(?P<tag_name>{_CODE_TAGS}){_ATTRIBUTES}>)"
-    close_tag = (
-        rf"{own_close}|{_END_OF_TURN}"
-        rf"|(?i:</(?:{_CODE_TAGS}|tool_call|action|function) ?>|\[/(?:code|python)\]|<end_code>|<end_action>)"
-    )
-    before_bare = (
-        r"^|\A[\s\ufeff]{1,20}+|(?<=^Code: )|(?<=^Action: )|(?<=think>)|(?<=<tool_call>)|(?<=<action>)"
-        r"|(?<=<\|python_tag\|>)|(?<=\[code\])"
-    )
-    in_prose = (
-        rf"(?P<own>{own_open})|(?P<observation>{OBSERVATION})|(?P<think>{THINK_OPEN})"
-        rf"|(?P<think_end>{THINK_CLOSE})|(?P<fence>`{{3,}}+|~{{3,}}+)|(?P<tag>{open_tag})"
-        rf"|(?P<json>{JSON_START}|(?:(?<=Input: )|(?<=>))\{{\}})|(?P<xml_call>{XML_CALL})"
-        r"|(?P<quoted>`(?![{\[])[^`\n]{1,200}+`(?!`))"
-        rf"|(?P<bare>(?:{before_bare})(?={CODE_LINE}))|(?P<possibly_bare>^(?={_POSSIBLE_CODE_LINE}))"
-    )
-    in_code = (
-        rf"(?P<close>{close_tag})|(?P<open>{own_open}|{open_tag}|{THINK_OPEN}|{THINK_CLOSE})"
-        rf"|(?P<fence>`{{3,}}+|(?<!~)~{{3,}}+(?={LINE_END})|^~{{3,}}+)"
-        rf"|(?P<observation>^(?![ \t#])(?={OBSERVATION}))"
-        r"""|(?P<quote>"{3}|'{3}|["'])|(?P<comment>#)|\\."""
-    )
-    return Markup(
-        in_prose=re.compile(in_prose, re.MULTILINE),
-        in_code=re.compile(in_code, re.MULTILINE),
-        closers=re.compile(rf"{close_tag}|`{{3,}}+"),
-        languages=languages,
-        own_closer=closer,
-    )
-
-
-def _literal(tag: str) -> str:
-    if not tag:
-        return "(?!)"
-    return r"\b" * tag[0].isalnum() + re.escape(tag) + r"\b" * tag[-1].isalnum()
+def has_words(text: str) -> bool:
+    return bool(without_filler(text).strip(" \t\r\n,;.`}"))

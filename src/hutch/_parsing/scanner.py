@@ -1,232 +1,299 @@
-"""Splits a reply into parts in one pass, so that a mark inside a string or inside reasoning is only text."""
+"""Splits a reply into parts in one pass, so that a mark inside a string, data or reasoning is only text."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
-from hutch._parsing import literals
-from hutch._parsing.blocks import Opening, read_bare_code, read_foreign_block, read_python_block
-from hutch._parsing.markup import (
-    JSON_START,
-    LINE_END,
-    OUTPUT_LANGUAGES,
-    PLAIN_LANGUAGES,
-    THINK_CLOSE,
-    XML_CALL,
-    markup_for,
+from hutch._parsing import markup
+from hutch._parsing.call_formats import MARKUPS, Call, calls_in_json, named_call, resembles_call
+from hutch._parsing.literals import decode, find_end
+from hutch._parsing.markup import FENCE, LINE_END, REASONING_CLOSER, has_words, without_filler
+from hutch._parsing.parts import Calls, Code, Observation, OtherBlock, Part, Reasoning
+from hutch._parsing.source import does_something, find_mark, parse, starts_like_code, tidy
+from hutch._types.steps import CODE_TOOL
+
+_LOOK_BACK = 200
+_JSON = r"""(?:\[\s{0,40}+)?\{\s{0,80}+(?:["'][^"'\n]{1,60}+["']|\w{1,60}+)\s{0,8}+:"""
+_CALL = rf"(?P<markup>{'|'.join(MARKUPS)})|(?P<json>{_JSON})"
+_UNKNOWN_CALL = (
+    rf"<tool_call>(?!\s*+(?:{_JSON}|<function=|</?tool_call>|{markup.CODE_OPENER}|{FENCE}))"
+    r"|Action: *+(?=[\w.-]++(?:\(|\s++Action Input:))"
 )
-from hutch._parsing.parts import Block, Json, Observation, Part, Reasoning, Style
-from hutch._parsing.shapes import CallShapes
-from hutch._parsing.source import does_something, opens_statement, starts_like_code
-from hutch._parsing.xml_calls import read_xml_call
-
-_FENCE_INFO = re.compile(
-    r"[ \t]{0,8}+\{?\.?(?P<language>[A-Za-z][\w+#.-]{0,30}+)?\}?"
-    rf"(?P<ends_line>(?::[\w./-]{{0,80}}+| \{{[^\n}}]{{0,80}}+\}}| (?:title|file\w*|name)=\S[^\n`]{{0,80}}+)?"
-    rf"{LINE_END})?"
+_NEXT_CALL = re.compile(rf"(?:[\s,]|{markup.FILLER})*?(?:{_CALL}|(?P<end>{FENCE}|\Z))", re.MULTILINE)
+_INFO = (
+    r"[ \t]?\{?(?P<language>[A-Za-z][\w+#.-]{0,30}+)?\}?(?P<ends_line>(?: \w+=[^\n`]*+)?" f"(?={LINE_END}))?"
 )
-_LANGUAGE_LINE = re.compile(rf"(?:(?i:python3?|py){LINE_END})?")
-_JSON_AHEAD = re.compile(rf"\s*+(?={JSON_START})")
-_CODE_TAG_AHEAD = re.compile(rf"\s*+(?:<code>|(?:<tool_call>\s*+)?{XML_CALL})")
-_LINE_END = re.compile(LINE_END)
-_THINK_CLOSE = re.compile(THINK_CLOSE)
-_OPEN_STRING = re.compile(r"""[=(,\[] ?[rbf]?(["'])[^"'\n]*+\Z""")
-_COST_OF_A_GUESS = 100
+_INNER_OPENER = re.compile(
+    rf"\s*+(?:{markup.CODE_OPENER}|(?:{FENCE})(?i:python|py)\b)|\s*+python(?={LINE_END})"
+)
+_PLAIN_FENCE = re.compile(r"\s*+```(?=\r?\n\s*+\w)")
+_OTHER_END = re.compile(rf"(?P<fence>{FENCE})(?P<language>\w*+)(?={LINE_END})")
+_CLOSER_BELOW = re.compile(rf"\A\s++(?=</)(?={markup.FILLER})")
+_HALF_CLOSER = re.compile(r"(?:</\w{0,20}|`{1,2})\s*\Z")
 
 
-def scan(reply: str, tags: tuple[str, str] | None = None, *, for_calls: bool = False) -> list[Part]:
-    """The reply's parts, in order. `for_calls` looks for JSON inside every block that is not Python."""
-    return _Scanner(reply, tags, for_calls).scan()
+@dataclass(frozen=True)
+class Syntax:
+    """What the user or the model has chosen, which is read as well as every usual style."""
+
+    tags: tuple[str, str] = ("```python", "```")
+    call_keys: tuple[str, str] = ("name", "arguments")
+    runs_code: bool = True
+
+
+def scan(reply: str, syntax: Syntax) -> list[Part]:
+    """The reply's parts, in order."""
+    parts = _Scanner(reply, syntax).scan()
+    edges = [Part(0, 0), *parts, Part(len(reply), len(reply))]
+    for first, second in pairwise(edges):
+        first.after = second.before = reply[first.end : second.start]
+    for first, second in reversed(list(pairwise(edges))):
+        line, newline, _ = _CLOSER_BELOW.sub("", first.after).partition("\n")
+        continues = not newline and isinstance(second, Calls) and second.is_in_sentence
+        if isinstance(first, Calls) and (has_words(line) or continues):
+            first.is_in_sentence = True
+    return parts
+
+
+@lru_cache(maxsize=32)
+def _patterns(tags: tuple[str, str]) -> tuple[re.Pattern[str], str]:
+    """The marks in prose, and those that end a block of Python."""
+    opener, closer = (_literal(tag.strip()) for tag in tags)
+    in_prose = (
+        rf"(?P<tag>{opener}|{markup.CODE_OPENER})|(?P<observation>{markup.OBSERVATION})"
+        rf"|(?P<reasoning>{markup.REASONING_OPENER})|(?P<reasoning_end>{REASONING_CLOSER})"
+        rf"|(?P<fence>{FENCE})|{_CALL}|(?P<unknown_call>{_UNKNOWN_CALL})"
+    )
+    ends_code = (
+        rf"(?P<closer>{closer}|{markup.CODE_CLOSER}|(?:`{{3,}}+|~{{3,}}+(?={LINE_END}))(?!(?i:py)|[a-z]++{LINE_END}))"
+        rf"|`{{3,}}+|{opener}|{markup.CODE_OPENER}|{REASONING_CLOSER}|^Observation:(?![^\n]*=)"
+    )
+    return re.compile(in_prose), ends_code
+
+
+def _literal(tag: str) -> str:
+    if not tag or re.match(FENCE, tag):
+        return "(?!)"
+    return r"\b" * tag[0].isalnum() + re.escape(tag) + r"\b" * tag[-1].isalnum()
 
 
 class _Scanner:
     """Each `_on_` method takes a mark found in prose, records what it opens, and says where to go on."""
 
-    def __init__(self, reply: str, tags: tuple[str, str] | None, for_calls: bool) -> None:
+    def __init__(self, reply: str, syntax: Syntax) -> None:
         self._reply = reply
-        self._for_calls = for_calls
-        self._markup = markup_for((tags[0], tags[1]) if tags else None)
+        self._syntax = syntax
+        self._in_prose, self._ends_code = _patterns(syntax.tags)
         self._parts: list[Part] = []
-        self._in_fence = False
-        """The next plain fence closes a wrapper, such as one around JSON, and opens nothing."""
-        self._has_reasoned = False
-        self._rereading_allowance = 4 * len(reply) + 10_000
-        """A guess that fails is read again as prose. This keeps the sum of them linear."""
 
     def scan(self) -> list[Part]:
+        if self._bare_code(0):
+            return self._parts
         position = 0
-        while found := self._markup.in_prose.search(self._reply, position):
-            position = max(getattr(self, f"_on_{found.lastgroup}")(found), found.start() + 1)
+        while found := self._in_prose.search(self._reply, position):
+            position = getattr(self, f"_on_{found.lastgroup}")(found)
+        if self._parts and all(isinstance(part, Reasoning) for part in self._parts):
+            self._bare_code(self._parts[-1].end)
         return self._parts
 
-    def _on_quoted(self, found: re.Match[str]) -> int:
-        label = self._line_before(found.start()).strip("*").lower()
-        alone = label in ("", "code:", "action:") and self._ends_line(found.end())
-        if alone and does_something(code := found[0][1:-1]):
-            self._parts.append(Block(*found.span(), Style.INLINE, code))
-        return found.end()
+    def _bare_code(self, start: int) -> bool:
+        """A reply with nothing but Python in it needs no block."""
+        text = tidy("\n" + self._reply[start:].removeprefix("\ufeff"))
+        opener = self._syntax.tags[0].strip()
+        if is_code := self._syntax.runs_code and not text.startswith(opener) and does_something(text):
+            self._add(Code(start, len(self._reply), text=text))
+        return is_code
 
     def _on_observation(self, found: re.Match[str]) -> int:
-        last = self._parts[-1] if self._parts else None
-        in_block = isinstance(last, Block) and bool(last.missing_closer)
-        self._parts.append(Observation(*found.span(), in_block))
-        return found.end()
-
-    def _on_think(self, found: re.Match[str]) -> int:
-        before = self._line_before(found.start())
-        certain = not before or before.endswith((":", ">", "```")) or self._ends_line(found.end())
-        if not certain and (self._rereading_allowance < 0 or _is_quoted(self._reply, found)):
+        if self._reply[found.start() - 1] != "\n" and has_words(self._line_before(found.start())):
             return found.end()
-        end = self._end_of_reasoning(found)
-        if end is None and not certain and not before.endswith((".", "!")):
-            self._rereading_allowance -= len(self._reply) - found.end()
+        is_certain = re.search(r"(?i)observation|<\W?(?:tool|function|im|start)_", found[0]) is not None
+        return self._add(Observation(*found.span(), is_certain))
+
+    def _on_reasoning(self, found: re.Match[str]) -> int:
+        if self._is_quoted(found) or not (self._starts_apart(found.start()) or self._ends_line(found.end())):
             return found.end()
-        self._has_reasoned = True
-        self._parts.append(Reasoning(found.start(), end or len(self._reply), closed=end is not None))
-        return self._parts[-1].end
+        closer = next(end for start, end in markup.REASONING.items() if re.match(start, found[0]))
+        closers = re.compile(closer).finditer(self._reply, found.end())
+        end = next((mark.end() for mark in closers if not self._is_quoted(mark)), None)
+        return self._add(Reasoning(found.start(), end or len(self._reply), is_closed=end is not None))
 
-    def _end_of_reasoning(self, opener: re.Match[str]) -> int | None:
-        for mark in _THINK_CLOSE.finditer(self._reply, opener.end()):
-            if _family(mark[0]) == _family(opener[0]) and not _is_quoted(self._reply, mark):
-                return mark.end()
-        return None
-
-    def _on_think_end(self, found: re.Match[str]) -> int:
+    def _on_reasoning_end(self, found: re.Match[str]) -> int:
         """Some chat templates write the opening tag themselves, so the reply starts inside reasoning."""
-        alone = not self._line_before(found.start()) or self._ends_line(found.end())
-        mentioned = not alone and self._reply[found.start() - 1] == self._reply[found.end()] == " "
-        if self._has_reasoned or mentioned or _is_quoted(self._reply, found):
-            return found.end()
-        if _family(found[0]) in ("think", "seed:think", "special"):
-            self._has_reasoned, self._in_fence = True, False
+        if not self._is_quoted(found):
             self._parts = [Reasoning(0, found.end())]
         return found.end()
 
-    def _on_json(self, found: re.Match[str]) -> int:
-        if (part := self._read_json(found.start())) is None:
-            return found.end()
-        self._parts.append(part)
-        # What is broken may have run on over real parts, unless its brackets at least matched.
-        return found.end() if part.open else part.end
-
-    def _read_json(self, start: int) -> Json | None:
-        if self._rereading_allowance < 0:
-            return None
-        end, balanced = literals.find_end(self._reply, start)
-        try:
-            return Json(start, end, literals.decode(self._reply[start:end]))
-        except ValueError as error:
-            self._rereading_allowance -= 0 if balanced else end - start
-            return Json(start, end, problem=str(error), open=not balanced)
-
-    def _on_xml_call(self, found: re.Match[str]) -> int:
-        self._parts.append(part := read_xml_call(self._reply, found.start()))
-        return part.end
-
-    def _on_bare(self, found: re.Match[str]) -> int:
-        if self._for_calls or self._rereading_allowance < 0:
-            return found.end()
-        block, read_to = read_bare_code(self._reply, found.end(), self._markup)
-        # An empty block marks a failure, so that the rest of broken code is never taken for the whole.
-        block = block or Block(found.end(), found.end(), Style.BARE, "")
-        self._parts.append(block)
-        self._rereading_allowance -= max(read_to - block.end, 0) + _COST_OF_A_GUESS
-        return block.end
-
-    def _on_possibly_bare(self, found: re.Match[str]) -> int:
-        if self._for_calls or self._rereading_allowance < 0 or not opens_statement(self._reply, found.end()):
-            return found.end()
-        return self._on_bare(found)
-
-    def _on_own(self, found: re.Match[str]) -> int:
-        return self._read_python(Opening(found.start(), found.end(), self._markup.own_closer))
-
     def _on_tag(self, found: re.Match[str]) -> int:
-        language = _LANGUAGE_LINE.match(self._reply, found.end())
-        assert language
-        return self._read_python(Opening(found.start(), language.end(), f"</{found['tag_name']}>"))
-
-    def _on_fence(self, found: re.Match[str]) -> int:
-        info = _FENCE_INFO.match(self._reply, found.end())
-        assert info
-        language = (info["language"] or "").lower()
-        is_python = language in self._markup.languages or language.startswith("python3.")
-        if self._for_calls and not is_python and language not in OUTPUT_LANGUAGES:
+        below = self._reply[found.end() : found.end() + _LOOK_BACK].lstrip()
+        is_above_code = self._ends_line(found.end()) and starts_like_code(below)
+        if not self._starts_apart(found.start()) and not is_above_code:
             return found.end()
-        was_in_fence, self._in_fence = self._in_fence, False
-        if was_in_fence and not (language and info["ends_line"] is not None) and not is_python:
-            return found.end()
-        opening = Opening(found.start(), info.end(), found[0], labelled=is_python)
-        if info["ends_line"] is None and not is_python:
-            if _JSON_AHEAD.match(self._reply, info.end()):
-                self._in_fence = True
-                return info.end()
-            opening = Opening(found.start(), found.end(), found[0], labelled=False)
-        elif language in OUTPUT_LANGUAGES and not is_python:
-            self._parts.append(Observation(found.start(), info.end()))
-        if not language and info["ends_line"] is not None:  # The language may have slipped to the next line.
-            below = _LANGUAGE_LINE.match(self._reply, info.end())
-            if below and below[0]:
-                opening = Opening(found.start(), below.end(), found[0])
-        if is_python or not language or info["ends_line"] is None:
-            return self._read_python(opening)
-        wraps_tags = language in ("xml", "html") and _CODE_TAG_AHEAD.match(self._reply, info.end())
-        if wraps_tags or (language not in OUTPUT_LANGUAGES and _JSON_AHEAD.match(self._reply, info.end())):
-            self._in_fence = True
-            return info.end()
-        return self._add(read_foreign_block(self._reply, opening, language), language in PLAIN_LANGUAGES)
-
-    def _read_python(self, opening: Opening) -> int:
-        if self._holds_json(opening):
-            self._in_fence = self._in_fence or opening.is_fence
-            return opening.body
-        reading = read_python_block(self._reply, opening, self._markup)
-        self._in_fence = self._in_fence or reading.fence_left_open
-        if reading.block is not None:
-            self._add(reading.block, reading.block.style is Style.UNLABELLED)
-        self._rereading_allowance -= max(reading.read_to - reading.resume, 0)
-        return reading.resume if self._rereading_allowance >= 0 else max(reading.resume, reading.read_to)
-
-    def _holds_json(self, opening: Opening) -> bool:
-        ahead = _JSON_AHEAD.match(self._reply, opening.body)
-        if ahead is None or not opening.labelled:
-            return ahead is not None
-        part = self._read_json(ahead.end())
-        if part is None:
-            return False
-        return bool(CallShapes().calls_in(part.value)) or (
-            isinstance(part.value, dict) and "code" in part.value
+        opener, closer = (tag.strip() for tag in self._syntax.tags)
+        if found[0] != opener:
+            closer = re.sub(r"(.)(\w+).*(.)", r"\1/\2\3", found[0])
+        return self._fenced_calls(found.start(), found.end()) or self._code(
+            found.start(), found.end(), closer
         )
 
-    def _add(self, block: Block, plain: bool) -> int:
-        """Plain text in a fence right below code is that code's output, which the model cannot know."""
+    def _on_fence(self, found: re.Match[str]) -> int:
+        start, fence, info = found.start(), found[0], re.compile(_INFO).match(self._reply, found.end())
+        assert info
+        language, ends_line = (info["language"] or "").lower(), info["ends_line"] is not None
+        own_language = self._syntax.tags[0].strip("`~ \n").lower()
+        is_python = language in markup.PYTHON_LANGUAGES or "" != language == own_language
+        if self._line_before(start).lstrip().startswith(">") and ends_line:
+            return self._other_block(start, info.end(), fence, "quoted")
+        if not self._starts_apart(start) and not (ends_line and info[0][:1].isalpha()):
+            return found.end()
+        if (is_python or language in markup.CALL_LANGUAGES) and (
+            end := self._fenced_calls(start, info.end())
+        ):
+            return end
+        if is_python or (not language and _INNER_OPENER.match(self._reply, info.end()) and fence == "```"):
+            return self._code(start, info.end(), fence)
+        body = info.end() if ends_line else found.end()
+        is_plain = not (language and ends_line)
+        if is_plain and starts_like_code(self._reply[body : body + _LOOK_BACK].lstrip()):
+            return self._code(start, body, fence, is_marked=not own_language or self._is_announced(start))
         last = self._parts[-1] if self._parts else None
-        if plain and block.text and not block.missing_closer and isinstance(last, Block):
-            adjacent = not self._reply[last.end : block.start].strip()
-            if adjacent and not starts_like_code(block.text) and not does_something(block.text):
-                self._parts.append(Observation(block.start, block.start))
-        self._parts.append(block)
-        return block.end
+        is_below_code = isinstance(last, Code) and not self._reply[last.end : start].strip()
+        if language in markup.OUTPUT_LANGUAGES or (is_below_code and language in ("", "text")):
+            is_stray = not self._reply[body:].strip()  # A closer written twice.
+            return (
+                body if is_stray else self._other_block(self._add(Observation(start, start)), body, fence, "")
+            )
+        return self._other_block(start, body, fence, language)
+
+    def _code(self, start: int, body: int, closer: str, is_marked: bool = True) -> int:
+        reply, inner = self._reply, _INNER_OPENER.match(self._reply, body)
+        inner = inner or (None if closer[:1] in "`~" else _PLAIN_FENCE.match(reply, body))
+        body = inner.end() if inner else body
+        mark, commented = find_mark(reply, body, self._ends_code)
+        is_closed = mark is not None and mark["closer"] is not None
+        if commented and not (mark and is_closed and self._parses(body, mark.start())):
+            mark, is_closed = commented, commented["closer"] is not None
+        text = reply[body : mark.start()] if mark else _HALF_CLOSER.sub("", reply[body:])
+        end = mark.end() if mark and is_closed else body + len(text.rstrip())
+        if inner and (outer := re.compile(rf"\s*+{re.escape(closer)}(?!\w)").match(reply, end)):
+            end = outer.end()
+        if mark and not is_closed and not text.strip():
+            return end
+        rest = re.split(markup.CODE_OPENER, reply[end : end + _LOOK_BACK].partition("\n")[0])[0]
+        is_inline = is_closed and "\n" not in text and has_words(rest)
+        missing = "" if is_closed else closer
+        return self._add(
+            Code(start, end, is_marked and not is_inline, tidy(text), missing, is_in_sentence=is_inline)
+        )
+
+    def _other_block(self, start: int, body: int, fence: str, language: str) -> int:
+        depth = 1
+        for mark in _OTHER_END.finditer(self._reply, self._skip_json(body)):
+            if mark["fence"].startswith(fence) and not (depth := depth + (1 if mark["language"] else -1)):
+                return self._add(OtherBlock(start, mark.end(), language))
+        draft_end = re.compile(REASONING_CLOSER).search(self._reply, body)
+        return self._add(OtherBlock(start, draft_end.start() if draft_end else len(self._reply), language))
+
+    def _fenced_calls(self, start: int, position: int) -> int | None:
+        """A block with nothing but calls in it. Only a label before the block marks them."""
+        part = Calls(start, position, self._is_announced(start), is_fenced=True)
+        while (found := _NEXT_CALL.match(self._reply, part.end)) and found.lastgroup != "end":
+            read = self._read_call(found, part.is_marked)
+            if not (read.calls or read.problem):
+                return None
+            part.calls += read.calls
+            part.end, part.problem, part.thought = read.end, part.problem or read.problem, read.thought
+        if found is None or part.end == position:
+            return None
+        part.end = found.end()
+        return self._add(part)
+
+    def _on_json(self, found: re.Match[str]) -> int:
+        start = found.start()
+        last = self._parts[-1] if self._parts else None
+        is_announced = self._is_announced(start) or found.lastgroup == "markup"
+        part = self._read_call(found, is_announced)
+        line = without_filler(self._line_before(start)).strip()
+        part.is_in_sentence = not self._starts_apart(start) or (line.endswith(":") and not is_announced)
+        if isinstance(last, Calls) and last.is_in_sentence and "\n" not in self._reply[last.end : start]:
+            part.is_in_sentence = True
+        return self._add(part) if part.calls or part.problem else part.end
+
+    _on_markup = _on_json
+
+    def _on_unknown_call(self, found: re.Match[str]) -> int:
+        is_prose = self._syntax.runs_code and found[0].startswith("Action")
+        if is_prose or not self._starts_apart(found.start()):
+            return found.end()
+        end = self._end_of_broken_call(found.end())
+        text = tidy(self._reply[found.end() : end].removesuffix("</tool_call>"))
+        if self._syntax.runs_code and does_something(text):
+            return self._add(Code(found.start(), end, True, text))
+        return self._add(Calls(found.start(), end, True, problem="it is in no known format")) if text else end
+
+    def _read_call(self, found: re.Match[str], is_marked: bool) -> Calls:
+        """With neither calls nor a problem, it is data."""
+        reply, start, keys = self._reply, found.start(found.lastgroup or 0), self._syntax.call_keys
+        for pattern, read_arguments in MARKUPS.items() if found.lastgroup == "markup" else ():
+            if opener := re.compile(pattern).match(reply, start):
+                try:
+                    arguments, end = read_arguments(reply, opener.end())
+                except ValueError as error:
+                    return Calls(start, self._end_of_broken_call(opener.end()), is_marked, problem=str(error))
+                return Calls(start, end, is_marked, [named_call(opener[1], arguments)])
+        part = Calls(start, max(find_end(reply, start), found.end()), is_marked)
+        try:
+            value = decode(reply[start : part.end])
+            fields = {str(key).lower(): item for key, item in value.items()} if type(value) is dict else {}
+            part.thought = str(fields.pop("thought", ""))
+            is_code = self._syntax.runs_code and list(fields) == ["code"]
+            is_code = is_code and (len(value) > 1 or does_something(str(fields["code"])))
+            part.calls = [Call(CODE_TOOL, fields)] if is_code else calls_in_json(value, keys, is_marked)
+            problem = None if part.calls else "it has other keys than a call has"
+        except ValueError as error:
+            problem = f"it is not valid JSON: {error}"
+        if problem and (is_marked or resembles_call(reply[start : part.end], keys)):
+            part.problem = problem
+        return part
+
+    def _end_of_broken_call(self, start: int) -> int:
+        """Where its values end cannot be known, so all up to the end of reasoning counts as a part of it."""
+        draft_end = re.compile(REASONING_CLOSER).search(self._reply, start)
+        return draft_end.start() if draft_end else len(self._reply.rstrip())
+
+    def _skip_json(self, position: int) -> int:
+        found = re.compile(rf"\s*+(?={_JSON})").match(self._reply, position)
+        return find_end(self._reply, found.end()) if found else position
+
+    def _add(self, part: Part) -> int:
+        self._parts.append(part)
+        return part.end
+
+    def _parses(self, start: int, end: int) -> bool:
+        return not isinstance(parse(tidy(self._reply[start:end])), SyntaxError)
+
+    def _prose_before(self, position: int) -> str:
+        return self._reply[
+            max(position - _LOOK_BACK, self._parts[-1].end if self._parts else 0, 0) : position
+        ]
 
     def _line_before(self, position: int) -> str:
-        return self._reply[max(position - 80, 0) : position].rpartition("\n")[2].strip(" \t\ufeff")
+        return self._prose_before(position).rpartition("\n")[2]
+
+    def _is_announced(self, position: int) -> bool:
+        return markup.ANNOUNCEMENT.search(self._prose_before(position)) is not None
+
+    def _starts_apart(self, position: int) -> bool:
+        """Whether this is the start of a line or of a sentence, outside a Markdown quotation."""
+        line = without_filler(self._line_before(position)).strip(" \t,*")
+        return not line.startswith(">") and (not line or line[-1] in ".:!?\u3002\uff1a")
 
     def _ends_line(self, position: int) -> bool:
-        return _LINE_END.match(self._reply, position) is not None
+        return re.compile(LINE_END).match(self._reply, position) is not None
 
-
-def _is_quoted(reply: str, mark: re.Match[str]) -> bool:
-    """Whether a reasoning tag is in quotes, or in a string of some code."""
-    before = reply[max(mark.start() - 100, 0) : mark.start()]
-    after = reply[mark.end() : mark.end() + 100].partition("\n")[0]
-    if before.endswith(("'", '"', "`")) and after.startswith(before[-1]) and not after.startswith("```"):
-        return True
-    string = _OPEN_STRING.search(before)
-    return string is not None and string[1] in after
-
-
-@lru_cache(maxsize=64)
-def _family(mark: str) -> str:
-    """What an opening mark and its closing one have in common."""
-    return "special" if "|" in mark else mark.strip("<>[]/◁▷").split()[0].lower().replace("thinking", "think")
+    def _is_quoted(self, mark: re.Match[str]) -> bool:
+        quote, after = self._reply[mark.start() - 1 : mark.start()], self._reply[mark.end() : mark.end() + 3]
+        return quote in ("'", '"', "`") and after.startswith(quote) and after != "```"

@@ -3,115 +3,48 @@
 from __future__ import annotations
 
 import ast
-import html
 import re
 import warnings
-from dataclasses import dataclass
-
-from hutch._parsing.markup import CODE_LINE, Markup
 
 _FILENAME = "<hutch reply>"
 # Parsing warns of things like "\d". The sandbox tells the model; the user's terminal need not hear of it.
 warnings.filterwarnings("ignore", module=_FILENAME)
 
-_STRING_BODIES = {
-    **{quote: re.compile(rf"(?:[^\\\n{quote}]++|\\\r\n|\\.)*+", re.DOTALL) for quote in "'\""},
-    **{
-        quote * 3: re.compile(rf"(?:[^\\{quote}]++|\\.|{quote}(?!{quote * 2}))*+", re.DOTALL)
-        for quote in "'\""
-    },
-}
-_REST_OF_LINE = re.compile(r"[^\n]*+")
-_CODE_LINE = re.compile(rf"^{CODE_LINE}", re.MULTILINE)
-_SENTENCE = re.compile(
-    r"(?!(?:if|for|while|with|def|class|import|from|return|assert|del|raise)\b)[*\w',]++[ .!:]"
+_STRING_OR_COMMENT = "|".join(
+    [
+        *(rf"{q}{{3}}(?:[^\\{q}]++|\\[\s\S]?|{q}(?!{q}{q}))*+(?:{q}{{3}}|\Z)" for q in "'\""),
+        *(rf"{q}(?:[^\\\n{q}]++|\\\r\n|\\[\s\S]?)*+(?:{q}|\Z)" for q in "'\""),
+        r"\\.|(?P<comment>#[^\n]*+)",
+    ]
 )
-_INVISIBLE_START = re.compile(r"\A(\s*+)[\u200b\ufeff]++")
-_UNFINISHED = re.compile("was never closed|expected an indented block|unterminated triple")
-_INDENT = re.compile(r"[ \t]*")
-_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|#0?3[49]|#x2[27]);")
-_ENTITY_QUOTE_OR_COMMENT = re.compile(rf"""{_ENTITY.pattern}|"{{3}}|'{{3}}|["'#]""")
+_CODE_LINE = re.compile(
+    r"#|import \w|from [\w.]++ import |(?:async )?def \w++\(|class \w++[(:]|try:|@\w"
+    r"|(?:for|while|if|with) [^\n]{1,300}:[ \t]*+\r?$"
+    r"|(?:await )?[^\W\d][\w.]*+"
+    r"(?:\(|(?:\[[^\n\]]{1,80}+\]|(?:, ?\w++)++|: [\w\[\], |]{1,60}?)? ?[-+*/]?=(?!=))",
+    re.MULTILINE,
+)
 
 
-@dataclass
-class Extent:
-    """Where a piece of code stops."""
-
-    end: int
-    mark: re.Match[str] | None = None
-    """The fence or tag that stopped it, unless the reply ran out."""
-    in_string: bool = False
-    """The reply ran out inside a string, so a `mark` may be a part of that string."""
-    observation: int | None = None
-    """The first line that looks like an observation, though it may be an annotated name."""
-    commented: re.Match[str] | None = None
-    """The first closer that ends a comment, which may or may not be meant as one."""
-
-
-def find_extent(reply: str, start: int, markup: Markup) -> Extent:
-    """Read on to the first fence or tag that is outside every string and comment."""
-    extent = Extent(len(reply))
-    position = start
-    while found := markup.in_code.search(reply, position):
-        position = max(found.end(), found.start() + 1)
-        if found.lastgroup == "quote":
-            body_end = _end_of(_STRING_BODIES[found[0]], reply, position)
-            if reply.startswith(found[0], body_end):
-                position = body_end + len(found[0])
-            elif (body_end >= len(reply) - 1 and not reply.startswith("\n", body_end)) or len(found[0]) == 3:
-                extent.in_string = True
-                extent.mark = markup.closers.search(reply, position)
-                break
-        elif found.lastgroup == "comment":
-            position = _end_of(_REST_OF_LINE, reply, position)
-            extent.commented = extent.commented or _final_closer(reply, found.end(), position, markup)
-        elif found.lastgroup == "observation":
-            extent.observation = found.start() if extent.observation is None else extent.observation
-        elif found.lastgroup:
-            extent.mark = found
-            break
-    if extent.mark:
-        extent.end = extent.mark.start()
-    return extent
-
-
-def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
-    found = pattern.match(text, start)
-    return found.end() if found else start
-
-
-def _final_closer(reply: str, start: int, end: int, markup: Markup) -> re.Match[str] | None:
-    end = start + len(reply[start:end].rstrip())
-    return next((found for found in markup.closers.finditer(reply, start, end) if found.end() == end), None)
+def find_mark(reply: str, start: int, marks: str) -> tuple[re.Match[str] | None, re.Match[str] | None]:
+    """The first of `marks` outside every string and comment, and the first before it that ends a comment."""
+    commented = None
+    for found in re.compile(f"(?P<mark>{marks})|{_STRING_OR_COMMENT}", re.MULTILINE).finditer(reply, start):
+        if found["mark"] is not None:
+            return found, commented
+        if found["comment"] and not commented:
+            commented = re.compile(rf"(?:{marks})(?=[ \t\r]*+$)").search(reply, *found.span())
+    return None, commented
 
 
 def tidy(text: str) -> str:
-    """The code without the blank lines, indentation, `>>>` prompts or HTML escapes that the reply added."""
-    if _is_html_escaped(text):
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    text = _INVISIBLE_START.sub(r"\1", text.replace("\r\n", "\n")).rstrip()
-    lines = text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :].split("\n")
-    first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), lines[0])
-    indent = first[: _end_of(_INDENT, first, 0)]
-    if indent and not text.startswith("\n") and len(indent) == 1:
-        lines[0] = lines[0].lstrip()  # Only the space after an opener on the same line.
-    else:
-        lines = [line.removeprefix(indent) for line in lines]
-    if all(line[:2] in ("> ", ">") for line in lines):  # A quotation in Markdown.
-        return "\n".join(line[2:] for line in lines).rstrip()
-    if lines[0].startswith(">>> "):
-        lines = [line[4:] for line in lines if line.startswith((">>> ", "... "))]
-    return "\n".join(lines)
-
-
-def _is_html_escaped(code: str) -> bool:
-    """Only an entity outside every string and comment shows it: code may well handle HTML."""
-    position = 0 if _ENTITY.search(code) else len(code)
-    while found := _ENTITY_QUOTE_OR_COMMENT.search(code, position):
-        if found[0].startswith("&"):
-            return True
-        position = _end_of(_STRING_BODIES.get(found[0], _REST_OF_LINE), code, found.end()) + len(found[0])
-    return False
+    """The code without the blank lines and indentation that the reply added."""
+    first, *lines = text.replace("\r\n", "\n").rstrip().split("\n")
+    if first.strip():  # It shares a line with its opener.
+        return "\n".join([first.lstrip(" \t\ufeff\u200b"), *lines])
+    statement = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
+    indent = statement[: len(statement) - len(statement.lstrip())]
+    return "\n".join(line.removeprefix(indent) for line in lines).lstrip("\n\ufeff\u200b")
 
 
 def parse(code: str) -> ast.Module | SyntaxError:
@@ -127,55 +60,44 @@ def parse(code: str) -> ast.Module | SyntaxError:
     return SyntaxError("it cannot be parsed")
 
 
-def is_python(code: str) -> bool:
-    return isinstance(parse(code), ast.Module)
-
-
 def starts_like_code(code: str) -> bool:
-    return code.startswith("#") or _CODE_LINE.match(code) is not None
-
-
-def opens_statement(reply: str, start: int) -> bool:
-    """Whether the line at `start` is Python that acts, or the first of several that may."""
-    line = reply[start : _end_of(_REST_OF_LINE, reply, start)].strip()
-    tree = parse(line)
-    if isinstance(tree, SyntaxError):
-        return _UNFINISHED.search(tree.msg) is not None
-    # `if so: yes` parses too.
-    return any(_acts(inner) for outer in tree.body for inner in getattr(outer, "body", [outer]))
+    return _CODE_LINE.match(code) is not None
 
 
 def does_something(code: str) -> bool:
-    """Whether this is Python that acts. `Paris`, `Answer: 42` and `Paris (France)` parse, but do not."""
+    """Whether this is Python that acts. `Paris`, `Answer: f(x)` and `Paris (France)` parse, but do not."""
     tree = parse(code)
-    return isinstance(tree, ast.Module) and any(map(_acts, tree.body))
-
-
-def _acts(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.AnnAssign):
-        return statement.value is not None
-    if not isinstance(statement, ast.Expr):
+    if isinstance(tree, SyntaxError) or any(_is_prose(statement) for statement in tree.body):
+        return False
+    if any(not isinstance(statement, ast.Expr) for statement in tree.body):
         return True
-    return any(
-        isinstance(node, ast.Call) and _touches_its_bracket(node) for node in ast.walk(statement.value)
-    )
+    return any(isinstance(node, ast.Call) for node in ast.walk(tree)) and bool(re.search(r"[\w\]]\(", code))
 
 
-def _touches_its_bracket(call: ast.Call) -> bool:
-    if not isinstance(call.func, ast.Name):
-        return isinstance(call.func, ast.Attribute | ast.Subscript)
-    first = call.args[0] if len(call.args) == 1 else None
-    return not isinstance(first, ast.Name) or first.col_offset != (call.func.end_col_offset or 0) + 2
+def _is_prose(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr):  # So <code>f(x)
+        return isinstance(statement.value, ast.Compare) and isinstance(statement.value.left, ast.Name)
+    return isinstance(statement, ast.AnnAssign) and statement.value is None
 
 
-def length_before_prose(text: str) -> int:
-    """How much of `text` is code, where sentences follow it with no closer in between."""
-    error = parse(tidy(text))
-    if isinstance(error, ast.Module) or not error.lineno:
-        return len(text)
-    blank_lines = text.count("\n", 0, len(text) - len(text.lstrip()))
-    rest = text.split("\n", blank_lines + error.lineno - 1)[-1]
-    length = len(text) - len(rest)
-    if _SENTENCE.match(rest) and not _CODE_LINE.search(rest) and does_something(tidy(text[:length])):
-        return length
-    return len(text)
+def answer_expression(code: str) -> ast.expr | None:
+    """What a closing `final_answer(...)` is given, if nothing before it could have changed that."""
+    match getattr(parse(code), "body", None):
+        case [*before, ast.Expr(ast.Call(ast.Name("final_answer"), [answer], []))]:
+            pass
+        case [*before, ast.Expr(ast.Call(ast.Name("final_answer"), [], [ast.keyword(value=answer)]))]:
+            pass
+        case _:
+            return None
+    for statement in reversed(before):
+        if not isinstance(answer, ast.Name):
+            break
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if name == answer.id:
+                answer = value
+            case ast.Expr(ast.Call(ast.Name("print"))):
+                continue
+            case _:
+                return None
+    expression: ast.expr = answer
+    return expression

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Set
 from typing import Any, TypeVar
 
 from .awaiting import ASYNCIO_CALLS
+from .module_access import ModuleAccess
 from .policy import ImportPolicy
-from .routes import Routes
 from .scopes import LOOPS, OPENERS, Scope, own_nodes
 
 N = TypeVar("N", bound=ast.AST)
@@ -54,7 +54,7 @@ class Rewriter:
         self, policy: ImportPolicy, namespace: Mapping[str, Any], tools: Set[str], count_operations: bool
     ) -> None:
         self._policy = policy
-        self._routes = None if policy.allows_all else Routes(policy, namespace)
+        self._modules = None if policy.allows_all else ModuleAccess(policy, namespace)
         self._tools = tools
         self._has_tools = bool(tools - {"final_answer"})
         self._counting = count_operations
@@ -79,7 +79,7 @@ class Rewriter:
                 _count_operations(node)
 
     def _note_binding(self, node: ast.Import | ast.ImportFrom | ast.Assign, scope: Scope) -> None:
-        if self._routes is None:
+        if self._modules is None:
             return
         try:
             if isinstance(node, ast.Import):
@@ -90,7 +90,7 @@ class Rewriter:
         except ImportError as error:
             if not scope.conditional:
                 raise RefusedImport(error, node.lineno) from None
-        self._routes.learn(node)
+        self._modules.learn(node)
 
     def _rewrite_children(self, node: ast.AST, outer: Scope) -> list[tuple[ast.AST, Scope]]:
         """Wrap those children that need it, and return the ones to visit."""
@@ -131,9 +131,9 @@ class Rewriter:
             return _call(ASYNCIO, node, node)
         if called:
             return _call(ADAPT, node, node) if _last_name(node) in _ADAPTED_CALLS else node
-        if self._routes is not None and (
-            self._routes.is_suspect(node, scope.repeated)
-            or (isinstance(parent, ast.Attribute) and self._routes.strays_from_path(parent))
+        if self._modules is not None and (
+            self._modules.is_suspect(node, scope.repeated)
+            or (isinstance(parent, ast.Attribute) and self._modules.strays_from_path(parent))
         ):
             return _call(REACH, node, node)
         return node

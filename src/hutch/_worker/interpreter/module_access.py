@@ -26,7 +26,7 @@ _UNKNOWN = object()
 """Stands for something that may be a module, but cannot be looked at before the code runs."""
 
 
-class Routes:
+class ModuleAccess:
     def __init__(self, policy: ImportPolicy, namespace: Mapping[str, Any]) -> None:
         self._policy = policy
         self._namespace = namespace
