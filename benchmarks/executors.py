@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 from hutch import CommandExecutor, DockerExecutor, E2BExecutor, LocalPythonExecutor
-from hutch._executors.inprocess import InProcessExecutor
+from hutch._code.executors.inprocess import InProcessExecutor
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 CALLS = 200

@@ -6,12 +6,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage, ToolCall
-
-if TYPE_CHECKING:
-    from hutch._types.steps import ActionStep, PlanningStep
+from hutch._types.steps import ActionStep, PlanningStep
 
 __all__ = [
     "ApprovalAnswered",
@@ -47,7 +45,10 @@ class Event:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class RunStarted(Event):
-    """`parent_call_id` is the tool call that started a sub-agent. `resumed` marks each later start."""
+    """`parent_call_id` is the tool call that started a sub-agent. `resumed` marks each later start.
+
+    `continues` is the recorded run that this one follows up.
+    """
 
     type: ClassVar[str] = "run_started"
 
@@ -57,6 +58,9 @@ class RunStarted(Event):
     model_id: str | None
     parent_call_id: str | None = None
     resumed: bool = False
+    continues: str | None = None
+    _follows: Sequence[str] = field(default=(), repr=False)
+    """The runs whose place it takes as the conversation's live end."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -138,41 +142,43 @@ class CodeFinished(Event):
     display: str | None
     error: str | None
     rolled_back: bool
-    _refused: Sequence[str] = field(default=(), repr=False)
-    """The calls that a resume held back. A later resume holds back the same ones."""
+    _is_repeatable: bool | None = field(default=None, repr=False)
+    """Whether the code may run again to rebuild the variables. Store version 1 does not say."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class ApprovalRequested(Event):
+class _CallEvent(Event):
+    call: ToolCall
+    _fingerprint: str | None = field(default=None, repr=False)
+    """By which the call is known when its code runs again."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ApprovalRequested(_CallEvent):
     type: ClassVar[str] = "approval_requested"
 
-    call: ToolCall
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class ApprovalAnswered(Event):
+class ApprovalAnswered(_CallEvent):
     type: ClassVar[str] = "approval_answered"
-
-    call: ToolCall
     approved: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class ToolStarted(Event):
+class ToolStarted(_CallEvent):
     """`call.arguments` holds the validated arguments, by name."""
 
     type: ClassVar[str] = "tool_started"
 
-    call: ToolCall
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class ToolFinished(Event):
-    """`error` is the tool's exception, as `Type: message`, or None if it returned `result`."""
+class ToolFinished(_CallEvent):
+    """`error` is the tool's exception, as `Type: message`, or None if it returned `result`.
+
+    A call that finishes after its run has stopped is recorded in the store, after the `RunFinished`.
+    """
 
     type: ClassVar[str] = "tool_finished"
-
-    call: ToolCall
     result: Any
     error: str | None
     _error_data: Any = field(default=None, repr=False)

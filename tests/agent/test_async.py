@@ -118,7 +118,7 @@ def test_stopping_a_run_stops_whatever_is_under_way(how, stuck_in):
         task.cancel() if how == "cancel" else agent.interrupt()
         with pytest.raises(asyncio.CancelledError if how == "cancel" else AgentError):
             await task
-        await asyncio.to_thread(wait_until, lambda: not agent._runs)
+        await asyncio.to_thread(wait_until, lambda: not any(run.is_live for run in list(agent._runs)))
         return await agent.arun("go on", reset=False)
 
     assert asyncio.run(main()) == 1
@@ -141,7 +141,7 @@ def test_a_stream_that_is_closed_at_a_reply_starts_no_tool_call():
                     break
 
     asyncio.run(main())
-    wait_until(lambda: not agent._runs)
+    wait_until(lambda: not any(run.is_live for run in list(agent._runs)))
     assert made == []
 
 

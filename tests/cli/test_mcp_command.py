@@ -52,7 +52,7 @@ def test_the_sandbox_is_a_python_tool_that_keeps_its_variables(hutch):
             return await client.call_tool("python", {"code": source})
 
         (listed,) = (await client.list_tools()).tools
-        assert "def double(n: int)" in listed.description
+        assert "double(n: int)" in listed.description
         assert text(await python("x = double('21')\nprint(open('data.txt').read())\nx")) == "given\n42"
         denied = await python(f"open({str(canary)!r}).read()")
         assert denied.is_error

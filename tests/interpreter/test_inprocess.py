@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.needs import need_module
 
+from hutch._code.executors.factory import SandboxFactory
+from hutch._code.executors.inprocess import InProcessExecutor
 from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._executors.base import StepHooks
 from hutch._executors.handles import expose
-from hutch._executors.inprocess import InProcessExecutor
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 
 
@@ -176,16 +177,16 @@ def test_top_level_await_inside_a_running_loop():
     assert asyncio.run(main()) == 4
 
 
-def test_a_sibling_starts_from_the_seed_alone():
+def test_a_sibling_starts_from_the_setup_alone():
     @dataclasses.dataclass
     class Point:
         x: int
 
     executor = InProcessExecutor()
     executor("base = 2")
-    executor._execute("private = 1", StepHooks())
-    sibling = executor._sibling()
-    sibling._reseed()
+    factory = SandboxFactory(executor, exclusive=False)
+    factory.new()._execute("private = 1", StepHooks())
+    sibling = factory.new()
     sibling._declare_types([Point])
     assert sibling._describe_variables() == {"base": "int: 2"}
     assert sibling("final_answer(Point(base))").output == Point(2)

@@ -30,7 +30,7 @@ def store(tmp_path):
 
 @pytest.fixture(params=["local", "inprocess"])
 def executor_type(request):
-    """The one resumes from checkpoints, the other by replaying every step."""
+    """The one can save its variables. The other can only replay the steps that are repeatable."""
     return request.param
 
 
@@ -82,7 +82,9 @@ def test_random_values_and_files_come_back_exactly(store, tmp_path):
 def test_what_cannot_come_back_is_named(store):
     database = sqlite3.connect(":memory:")
     run_until_outage(
-        "numbers = (n for n in range(3))\nfine = 1", store=store, run={"additional_args": {"db": database}}
+        "import random\nnumbers = (random.random() for n in range(3))\nfine = 1",
+        store=store,
+        run={"additional_args": {"db": database}},
     )
     second = coder("final_answer(fine)", store=store)
     assert second.resume("job") == 1
@@ -102,7 +104,7 @@ def test_live_objects_can_be_given_again(store):
     assert "could not be restored" not in last_prompt(second)
 
 
-def test_a_replay_that_diverges_is_named_and_calls_nothing(store):
+def test_an_executor_that_cannot_save_says_what_is_lost_and_runs_nothing_again(store):
     calls = []
     options = {
         "tools": [tool(lambda x: calls.append(x), name="send")],
@@ -113,8 +115,8 @@ def test_a_replay_that_diverges_is_named_and_calls_nothing(store):
     second = coder("final_answer(0)", **options)
     second.resume("job")
     assert len(calls) == 1
-    assert "step 1 diverged" in last_prompt(second)
-    assert "what you saw: stamp" in last_prompt(second)
+    assert "What step 1 left in it was not saved" in last_prompt(second)
+    assert "before it: stamp, time." in last_prompt(second)
 
 
 def interrupted_in_third_call(store, source, *later_steps, idempotent=False, **options):
@@ -187,7 +189,7 @@ print(failures, look_up(10), look_up(11))
 
 def test_calls_that_one_resume_held_back_are_no_divergence_for_the_next(store):
     paid = []
-    options = {"tools": pay_and_look_up(paid, {1}), "store": store, "executor_type": "inprocess"}
+    options = {"tools": pay_and_look_up(paid, {1}), "store": store}
     with pytest.raises(KeyboardInterrupt):
         coder(PAY_ALL, **options).run("go", run_id="job")
     with pytest.raises(AgentGenerationError):
@@ -303,7 +305,7 @@ def paused_then_resumed(store, earlier, in_flight, *later):
 
 
 def test_code_that_needs_a_lost_variable_pays_nothing_until_the_model_is_told(store):
-    earlier = "rates = [20, (n for n in [])]\n"
+    earlier = "import time\nrates = [20, (time.time() for n in [])]\n"
     earlier += "def rate():\n    try: return rates[0]\n    except NameError: return 10"
     agent, answer, paid = paused_then_resumed(store, earlier, "wait()\npay(rate())", "final_answer('told')")
     assert (answer, paid) == ("told", [])
@@ -311,7 +313,7 @@ def test_code_that_needs_a_lost_variable_pays_nothing_until_the_model_is_told(st
 
 
 def test_a_call_made_before_is_not_asked_for_again_when_its_arguments_come_out_differently(store):
-    earlier = "rates = [20, (n for n in [])]"
+    earlier = "import time\nrates = [20, (time.time() for n in [])]"
     in_flight = "pay(rates[0] if 'rates' in globals() else 10)\nwait()"
     agent, answer, paid = paused_then_resumed(store, earlier, in_flight, "final_answer('told')")
     assert (answer, paid) == ("told", [20])

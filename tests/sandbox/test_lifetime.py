@@ -16,6 +16,7 @@ import pytest
 from support.executors import eventually, group_members, is_running
 
 from hutch import InterpreterError, LocalPythonExecutor, SandboxError
+from hutch._code.executors.factory import SandboxFactory
 from hutch._executors import workspace
 from hutch._worker.folders import remove_tree
 
@@ -190,12 +191,13 @@ def test_two_hundred_siblings_at_once(make_local):
     first = make_local(timeout_seconds=120)
     first.send_tools({"meet": barrier.wait})
 
+    factory = SandboxFactory(first, exclusive=False)
+    factory.new()
+
     def work(number):
-        with first._sibling() as sandbox:
-            sandbox._reseed()
-            with sandbox._lease:
-                sandbox(f"import random\nmine = {number}\nmeet()")
-                return sandbox("mine, random.random()").output
+        with factory.new() as sandbox, sandbox._lease:
+            sandbox(f"import random\nmine = {number}\nmeet()")
+            return sandbox("mine, random.random()").output
 
     with ThreadPoolExecutor(200) as pool:
         numbers, draws = zip(*pool.map(work, range(200)), strict=True)

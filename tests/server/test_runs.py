@@ -12,7 +12,7 @@ from support.agents import call, wait_until
 from support.needs import need_module
 from support.serving import Served, by_task, upload
 
-from hutch import CodeAgent, ToolCallingAgent, tool
+from hutch import CodeAgent, LocalPythonExecutor, ToolCallingAgent, tool
 
 ANY_IMPORT = {"additional_authorized_imports": ["*"]}
 
@@ -97,7 +97,30 @@ def test_continuing_a_paused_run_makes_no_waiting_call_and_tells_what_was_done(s
     assert other.run("Never mind", continues=paused["id"])["output"] == 3
     assert "note(text='early') returned" in other.agent.model.calls[-1].text
     assert (desk.paid, desk.noted) == ([], ["early"])
-    assert other.result(paused["id"]) == paused
+    closed = other.result(paused["id"])
+    assert (closed["state"], closed["calls"]) == ("superseded", [])
+    for route, body in ((f"approvals/{paused['calls'][0]['id']}", {"approved": True}), ("resume", {})):
+        refusal = other.http.post(f"api/runs/{paused['id']}/{route}", json=body)
+        assert (refusal.status_code, refusal.json()["error"]["code"]) == (409, "superseded")
+    assert desk.paid == []
+
+
+@pytest.mark.parametrize("then", ["resume", "continue"])
+def test_a_turn_that_fails_as_it_starts_loses_no_variable(serve, monkeypatch, then):
+    def fail(self, path):
+        raise OSError("no room")
+
+    scripts = {"Set": ["import uuid\nx = uuid.uuid4().hex\nfinal_answer(x)"], "Get": ["final_answer(x)"]}
+    first = serve(scripts).run("Set")
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalPythonExecutor, "_add_file", fail)
+        failed = serve(scripts).run("Get", continues=first["id"], files=[upload("a.txt", b"a")])
+    assert failed["state"] == "error"
+    restarted = serve(scripts)
+    if then == "resume":
+        restarted.post(f"api/runs/{failed['id']}/resume")
+    last = failed["id"] if then == "resume" else restarted.start("Get", continues=failed["id"])
+    assert restarted.result(last)["output"] == first["output"]
 
 
 def test_an_uploaded_image_reaches_the_model_and_the_code(serve):

@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel, Field, HttpUrl, field_validator
 
 from hutch import LocalPythonExecutor
+from hutch._code.executors.inprocess import InProcessExecutor
 from hutch._executors.fingerprint import call_fingerprint
-from hutch._executors.inprocess import InProcessExecutor
 
 
 class Order(BaseModel):

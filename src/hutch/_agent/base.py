@@ -6,38 +6,33 @@ import copy
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from hutch._agent import checks, driving, prompting
-from hutch._agent.conversation import Conversing
+from hutch._agent.configuration import ConfiguredAgent
+from hutch._agent.runner import AgentRunner
 from hutch._agent.saved.methods import Savable
-from hutch._console.logger import AgentLogger, LogLevel
-from hutch._loop.actions import Actions, drain
-from hutch._loop.answers import Answers
-from hutch._loop.ask import ask
-from hutch._loop.loop import act
+from hutch._code.awaiting import await_blocking
+from hutch._code.inputs import Files
+from hutch._console.logger import AgentLogger
 from hutch._memory.callbacks import CallbackRegistry
 from hutch._memory.monitor import Monitor
-from hutch._models.caller import ModelCaller
 from hutch._models.resolve import resolve_model
 from hutch._prompts.previews import preview
 from hutch._prompts.templates import PromptTemplates, default_templates, merged
+from hutch._run.actions.base import drain
 from hutch._run.budget import Budget
 from hutch._run.ending import raise_unless_answered
-from hutch._run.request import Request, check_count, checked_files
-from hutch._run.team import MANAGED_INPUTS, delegation_to
-from hutch._run.toolbox import Toolbox
-from hutch._run.tree import Watch
+from hutch._run.request import check_count
+from hutch._run.run import Run
+from hutch._run.team import delegation_to
+from hutch._tools.managed_agent import MANAGED_INPUTS
 from hutch._types.errors import AgentMaxStepsError
+from hutch._types.logger import LogLevel
 from hutch._types.messages import ChatMessage, MessageRole, ToolCall, copy_of, text_message
 from hutch._types.result import RunResult
 from hutch._types.steps import ActionStep, SystemPromptStep
 from hutch.events import Event
-
-if TYPE_CHECKING:
-    from hutch._run.run import Run
-
-Files = Iterable[str | os.PathLike[str]]
 
 _results: ContextVar[tuple[MultiStepAgent, list[RunResult]] | None] = ContextVar(
     "hutch_results", default=None
@@ -58,13 +53,11 @@ _PLAIN_SETTINGS = (
 )
 
 
-class MultiStepAgent(Conversing, Savable):
+class MultiStepAgent(ConfiguredAgent, Savable):
     """What `CodeAgent` and `ToolCallingAgent` share. The arguments are described in `docs/agents.md`."""
 
     inputs = MANAGED_INPUTS
-    stream_outputs = False
     _default_system_prompt = ""
-    _writes_code = True
 
     def __init__(
         self,
@@ -103,7 +96,7 @@ class MultiStepAgent(Conversing, Savable):
         if add_base_tools:
             self._add_base_tools()
         templates = default_templates(self._default_system_prompt)
-        self.prompt_templates: PromptTemplates = merged(templates, prompt_templates or {})
+        self.prompt_templates = merged(templates, prompt_templates or {})
         self.instructions = instructions
         self.max_steps = max_steps
         self.planning_interval = planning_interval
@@ -118,9 +111,6 @@ class MultiStepAgent(Conversing, Savable):
         self.budget = budget
         self.store = store
         self.approve = approve
-        self._cached_toolbox: Toolbox | None = None
-        self._cached_caller: ModelCaller | None = None
-        self._cached_answers: Answers | None = None
         self._start_conversations(Monitor(self.model, self.logger), {})
         checks.check_settings(self)
         self.memory.system_prompt = SystemPromptStep(self.system_prompt)
@@ -146,7 +136,15 @@ class MultiStepAgent(Conversing, Savable):
         `reset=False` keeps the last run's memory and variables. `additional_args` become variables, and
         `files` become readable by the code under their own names.
         """
-        run = self._new_run(task, reset, images, additional_args, max_steps, run_id=run_id, files=files)
+        run = AgentRunner(self).start(
+            task,
+            reset=reset,
+            images=images,
+            additional_args=additional_args,
+            max_steps=max_steps,
+            run_id=run_id,
+            files=files,
+        )
         if stream:
             return driving.stream_steps(run)
         run.finish()
@@ -165,8 +163,16 @@ class MultiStepAgent(Conversing, Savable):
         files: Files | None = None,
     ) -> Any:
         """`run`, for asyncio. Cancelling it stops the model call and the code."""
-        run = self._new_run(task, reset, images, additional_args, max_steps, run_id=run_id, files=files)
-        await driving.finish_async(run)
+        run = AgentRunner(self).start(
+            task,
+            reset=reset,
+            images=images,
+            additional_args=additional_args,
+            max_steps=max_steps,
+            run_id=run_id,
+            files=files,
+        )
+        await await_blocking(run.finish, run.cancel)
         return self._outcome(run, return_full_result)
 
     def astream(
@@ -182,8 +188,14 @@ class MultiStepAgent(Conversing, Savable):
     ) -> AsyncGenerator[Event, None]:
         """The events of a run and its sub-agents, ending with its `RunFinished`. Closing it stops the run."""
         return driving.stream_events(
-            lambda watch: self._new_run(
-                task, reset, images, additional_args, max_steps, run_id=run_id, files=files, watch=watch
+            lambda events: AgentRunner(self, events).start(
+                task,
+                reset=reset,
+                images=images,
+                additional_args=additional_args,
+                max_steps=max_steps,
+                run_id=run_id,
+                files=files,
             )
         )
 
@@ -200,7 +212,7 @@ class MultiStepAgent(Conversing, Savable):
         `approvals` answers waiting calls by id. `additional_args` gives again those of the run's variables
         that were live objects, which no store can hold.
         """
-        run = self._resumed_run(run_id, approvals, additional_args)
+        run = AgentRunner(self).resume(run_id, approvals, additional_args=additional_args)
         run.finish()
         return self._outcome(run, return_full_result)
 
@@ -213,17 +225,17 @@ class MultiStepAgent(Conversing, Savable):
         return_full_result: bool | None = None,
     ) -> Any:
         """`resume`, for asyncio."""
-        run = self._resumed_run(run_id, approvals, additional_args)
-        await driving.finish_async(run)
+        run = AgentRunner(self).resume(run_id, approvals, additional_args=additional_args)
+        await await_blocking(run.finish, run.cancel)
         return self._outcome(run, return_full_result)
 
     def step(self, memory_step: ActionStep) -> Any:
         """Take one step into `memory_step`, which the caller then appends. Returns the answer, or None."""
         run = self._current_run()
-        if run is not None and self._overrides("step"):
-            drain(act(run, memory_step))
+        if run is not None and run.agent.override("step"):
+            drain(run.loop.act(memory_step))
         else:
-            self._make_run(Request("", reset=False)).step_by_hand(memory_step)
+            AgentRunner(self).step_by_hand(memory_step)
         return memory_step.action_output if memory_step.is_final_answer else None
 
     def __call__(self, task: str, **kwargs: Any) -> Any:
@@ -251,14 +263,14 @@ class MultiStepAgent(Conversing, Savable):
         clones = {id(member): member._copy() for member in checks.team_of(self)}
         for clone in clones.values():
             clone.managed_agents = {k: clones.get(id(v), v) for k, v in clone.managed_agents.items()}
-        return clones[id(self)]  # type: ignore[return-value]
+        return clones[id(self)]
 
     def cleanup(self) -> None:
         """Stop any run, and release the sandbox, managed agents' too. The agent can still be run again."""
         for member in checks.team_of(self):
             if member is self:
                 member.interrupt()
-            member._sessions.close()
+            member._conversations.close()
 
     def __enter__(self) -> Self:
         return self
@@ -266,29 +278,29 @@ class MultiStepAgent(Conversing, Savable):
     def __exit__(self, *exc_info: object) -> None:
         self.cleanup()
 
-    @property
-    def system_prompt(self) -> str:
-        return self.initialize_system_prompt()
-
-    @system_prompt.setter
-    def system_prompt(self, value: str) -> None:
-        raise AttributeError('system_prompt is read-only. Set prompt_templates["system_prompt"] instead.')
-
     def initialize_system_prompt(self) -> str:
         return prompting.system_prompt(self)
 
     def write_memory_to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
         """The whole memory as messages. With `summary_mode`, only tasks, actions and observations."""
-        if (run := self._current_run()) is not None and not summary_mode and self._overrides(_WRITE_MEMORY):
-            return list(map(copy_of, run.session.history.prompt(self.memory)))  # With its compaction.
+        if (
+            (run := self._current_run()) is not None
+            and not summary_mode
+            and run.agent.override(_WRITE_MEMORY)
+        ):
+            return list(
+                map(copy_of, run.loop.conversation.state.history.prompt(self.memory))
+            )  # With its compaction.
         return [message for step in self.logs for message in step.to_messages(summary_mode=summary_mode)]
 
     def provide_final_answer(self, task: str) -> ChatMessage:
         """Ask the model for its best answer to `task` from the memory as it is."""
+        request = prompting.last_answer_request(self, task)
         if (run := self._current_run()) is not None:  # Budgeted and recorded, as the run's own calls are.
-            return drain(ask(run, ActionStep(self.step_number, request=self._last_answer_request(task))))
-        request = text_message(MessageRole.USER, self._last_answer_request(task))
-        return self._caller().reply([*self.write_memory_to_messages(), request])
+            return drain(run.loop.ask(ActionStep(self.step_number, request=request)))
+        return self._caller().reply(
+            [*self.write_memory_to_messages(), text_message(MessageRole.USER, request)]
+        )
 
     def replay(self, detailed: bool = False) -> None:
         """Print the memory; with `detailed`, each step's whole prompt too."""
@@ -297,50 +309,6 @@ class MultiStepAgent(Conversing, Savable):
     def visualize(self) -> None:
         """Print the agent's tools and managed agents as a tree."""
         self.logger.visualize_agent_tree(self)
-
-    def _new_run(
-        self,
-        task: str,
-        reset: bool = True,
-        images: list[Any] | None = None,
-        additional_args: Mapping[str, Any] | None = None,
-        max_steps: int | None = None,
-        *,
-        run_id: str | None = None,
-        files: Files | None = None,
-        watch: Watch | None = None,
-    ) -> Run:
-        if not isinstance(task, str):
-            raise TypeError(
-                f"The task must be text, not {type(task).__name__}. Give data in additional_args."
-            )
-        if images is not None and not isinstance(images, list | tuple):
-            raise TypeError("images must be a list, such as images=[picture].")
-        pictures = None if images is None else list(images)
-        request = Request(
-            task, run_id, reset, pictures, additional_args or {}, checked_files(files), max_steps
-        )
-        return self._make_run(request, watch)
-
-    def _resumed_run(
-        self,
-        run_id: str,
-        approvals: Mapping[str, bool] | None = None,
-        additional_args: Mapping[str, Any] | None = None,
-        *,
-        max_steps: int | None = None,
-        watch: Watch | None = None,
-    ) -> Run:
-        variables = additional_args or {}
-        request = Request(
-            None, run_id or "", variables=variables, max_steps=max_steps, approvals=approvals or {}
-        )
-        return self._make_run(request, watch)
-
-    def _make_run(self, request: Request, watch: Watch | None = None) -> Run:
-        from hutch._run.run import Run  # A third of hutch's import time, with all that it needs.
-
-        return Run(self, request, watch)
 
     def _outcome(self, run: Run, full: bool | None) -> Any:
         assert run.result is not None
@@ -359,8 +327,10 @@ class MultiStepAgent(Conversing, Savable):
         other.step_callbacks = CallbackRegistry._of(self.step_callbacks)
         other._start_conversations(Monitor(self.model, self.logger), dict(self._state))
         other.memory.system_prompt = SystemPromptStep(self.system_prompt)
-        if (supply := self._sessions.latest.supply) is not None:
-            other._sessions.latest.supply = supply.copy()
+        latest = self._conversations.latest
+        if latest.sandboxes is not None:
+            latest.keep_setup()
+            other._conversations.latest.sandboxes = latest.sandboxes.copy()
         return other
 
     def _set_stream_outputs(self, stream_outputs: bool) -> None:
@@ -382,50 +352,3 @@ class MultiStepAgent(Conversing, Savable):
 
         for tool in base_tools(for_code_agent=self._writes_code):
             self.tools.setdefault(tool.name, tool)
-
-    # What a run asks of its agent. Attributes may change between steps, so each is checked when used.
-
-    def _make_actions(self, run: Run) -> Actions:
-        raise TypeError("MultiStepAgent has no kind of action. Use CodeAgent or ToolCallingAgent.")
-
-    def _prompt_variables(self) -> dict[str, Any]:
-        return {"answer_format": self._answers().format(as_json=False)}
-
-    def _toolbox(self) -> Toolbox:
-        toolbox = self._cached_toolbox
-        if toolbox is None or not toolbox.holds(self.tools, self.managed_agents):
-            toolbox = self._cached_toolbox = Toolbox(self.tools, self.managed_agents, toolbox)
-        return toolbox
-
-    def _caller(self) -> ModelCaller:
-        if self._cached_caller is None or self._cached_caller.model is not self.model:
-            self.model = resolve_model(self.model)
-            self._cached_caller = ModelCaller(self.model)
-        return self._cached_caller
-
-    def _answers(self) -> Answers:
-        if self._cached_answers is None or self._cached_answers.output_type is not self.output_type:
-            self._cached_answers = Answers(self.output_type)
-        return self._cached_answers
-
-    def _team_types(self) -> list[type]:
-        """The classes that recorded values may be rebuilt as."""
-        team = checks.team_of(self)
-        declared = [cls for one in team for cls in (*one._toolbox().types, *one._answers().types)]
-        names = {cls.__name__ for cls in declared}
-        return declared + [
-            cls for one in team for cls in one._toolbox().nearby_types if cls.__name__ not in names
-        ]
-
-    def _check_ready(self) -> None:
-        checks.check_team(self, may_get_manager=False)
-
-    def _planning_request(self, step_number: int, max_steps: int) -> str:
-        return prompting.planning_request(self, step_number, max_steps)
-
-    def _last_answer_request(self, task: str | None) -> str:
-        return prompting.last_answer_request(self, task)
-
-    def _overrides(self, method: str) -> bool:
-        """Whether a subclass, or a patch on this agent, has replaced a method that the loop does without."""
-        return method in self.__dict__ or getattr(type(self), method) is not getattr(MultiStepAgent, method)

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from typing import Any
 
 from hutch import events
-from hutch._control.cancel import Stop
-from hutch._control.threads import caller_loop, spawn
-from hutch._loop.actions import ActionOutput
+from hutch._code.awaiting import start_blocking, stop_blocking
+from hutch._run.actions.base import ActionOutput
 from hutch._run.ending import raise_unless_answered
-from hutch._run.tree import Watch
-from hutch._types.errors import AgentError
-from hutch._types.result import RunResult
+from hutch._run.publisher import EventOptions
+from hutch._run.run import Run
 from hutch._types.steps import ActionStep, FinalAnswerStep
-
-if TYPE_CHECKING:
-    import asyncio
-
-    from hutch._run.run import Run
-
-_UNWIND_SECONDS = 0.8
-"""How long a cancelled caller waits for its run to stop. Only a blocking tool takes longer."""
 
 
 def stream_steps(run: Run) -> Generator[Any, None, None]:
@@ -42,21 +32,7 @@ def stream_steps(run: Run) -> Generator[Any, None, None]:
     yield FinalAnswerStep(run.result.output)
 
 
-async def finish_async(run: Run) -> RunResult:
-    """Cancelling the task that awaits this stops the run."""
-    import asyncio
-
-    finished = _start(run.finish)
-    try:
-        await asyncio.wait([finished])
-    except asyncio.CancelledError:
-        await _stop(run, finished)
-        raise
-    result: RunResult = finished.result()
-    return result
-
-
-async def stream_events(make_run: Callable[[Watch], Run]) -> AsyncGenerator[events.Event, None]:
+async def stream_events(make_run: Callable[[EventOptions], Run]) -> AsyncGenerator[events.Event, None]:
     """Every event of a run and its sub-agents. The loop moves on only once the reader has caught up."""
     import asyncio
 
@@ -80,8 +56,8 @@ async def stream_events(make_run: Callable[[Watch], Run]) -> AsyncGenerator[even
         if task.cancelled():  # It may have been between two events, where this generator hears nothing.
             run.cancel()
 
-    run = make_run(Watch(listeners=[post], stream=True))
-    finished = _start(drive)
+    run = make_run(EventOptions(listeners=[post], stream=True))
+    finished = start_blocking(drive)
     finished.add_done_callback(lambda _: inbox.put_nowait(None))
     last: events.Event | None = None
     reader = asyncio.current_task()
@@ -100,35 +76,4 @@ async def stream_events(make_run: Callable[[Watch], Run]) -> AsyncGenerator[even
         finished.result()
     finally:
         reader.remove_done_callback(stop_with_reader)
-        await _stop(run, finished)
-
-
-def _start(drive: Callable[[], Any]) -> asyncio.Future[Any]:
-    import asyncio
-
-    loop = asyncio.get_running_loop()
-    finished = loop.create_future()
-    finished.add_done_callback(lambda _: finished.cancelled() or finished.exception())  # Never "unretrieved".
-
-    def drive_for_loop() -> None:
-        caller_loop.set(loop)
-        settle: Callable[[Any], None]
-        try:
-            settle, value = finished.set_result, drive()
-        except Stop as stop:  # An enclosing run's. Its own task is cancelled; any other must not get this.
-            settle, value = finished.set_exception, AgentError(str(stop) or "Agent interrupted.")
-        except BaseException as error:
-            settle, value = finished.set_exception, error
-        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-            loop.call_soon_threadsafe(settle, value)
-
-    spawn(drive_for_loop)
-    return finished
-
-
-async def _stop(run: Run, finished: asyncio.Future[Any]) -> None:
-    import asyncio
-
-    if not finished.done():
-        run.cancel()
-        await asyncio.wait([finished], timeout=_UNWIND_SECONDS)
+        await stop_blocking(finished, run.cancel)

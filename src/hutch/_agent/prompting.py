@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from hutch._agent.configuration import ConfiguredAgent
 from hutch._prompts.templates import EMPTY_PROMPT_TEMPLATES, PLAIN_REPORT, check_template, render
 from hutch._types.messages import text_of
 from hutch._values.text import cut_middle, safe_str
-
-if TYPE_CHECKING:
-    from hutch._agent.base import MultiStepAgent
 
 _SUMMARY_CHARS = 2_000
 
@@ -24,14 +22,14 @@ class _ManagedAgentView:
         return getattr(self._tool if hasattr(self._tool, name) else self._tool.agent, name)
 
 
-def fill(agent: MultiStepAgent, template: str, **more: Any) -> str:
+def fill(agent: ConfiguredAgent, template: str, **more: Any) -> str:
     """Every template may use every variable."""
     if "{" not in template:
         return template
     return render(template, _variables(agent) | more).strip()
 
 
-def _variables(agent: MultiStepAgent) -> dict[str, Any]:
+def _variables(agent: ConfiguredAgent) -> dict[str, Any]:
     specs = agent._toolbox().specs
     return {
         "tools": {name: specs[name].tool for name in agent.tools},
@@ -43,7 +41,7 @@ def _variables(agent: MultiStepAgent) -> dict[str, Any]:
     }
 
 
-def system_prompt(agent: MultiStepAgent) -> str:
+def system_prompt(agent: ConfiguredAgent) -> str:
     """A template that has no place for the instructions or the answer's type gets them at its end."""
     template = agent.prompt_templates["system_prompt"]
     extras = {
@@ -54,7 +52,7 @@ def system_prompt(agent: MultiStepAgent) -> str:
     return "\n\n".join([fill(agent, template), *left_out])
 
 
-def planning_request(agent: MultiStepAgent, step_number: int, max_steps: int) -> str:
+def planning_request(agent: ConfiguredAgent, step_number: int, max_steps: int) -> str:
     planning = agent.prompt_templates["planning"]
     update = [planning["update_plan_pre_messages"], planning["update_plan_post_messages"]]
     is_first = step_number == 1 and len(agent.memory.steps) <= 1
@@ -62,7 +60,7 @@ def planning_request(agent: MultiStepAgent, step_number: int, max_steps: int) ->
     return "\n".join(fill(agent, one, remaining_steps=max_steps - step_number) for one in templates)
 
 
-def last_answer_request(agent: MultiStepAgent, task: str | None) -> str:
+def last_answer_request(agent: ConfiguredAgent, task: str | None) -> str:
     templates = agent.prompt_templates["final_answer"]
     parts = [
         fill(agent, templates["pre_messages"], task=task),
@@ -73,7 +71,7 @@ def last_answer_request(agent: MultiStepAgent, task: str | None) -> str:
     return "\n".join(filter(None, parts))
 
 
-def try_templates(agent: MultiStepAgent) -> None:
+def try_templates(agent: ConfiguredAgent) -> None:
     """Find a mistyped template now, not after the steps before it have been paid for."""
     groups: Any = agent.prompt_templates
     used: Any = EMPTY_PROMPT_TEMPLATES
@@ -82,7 +80,7 @@ def try_templates(agent: MultiStepAgent) -> None:
             check_template(groups[group][name], {*_variables(agent), "remaining_steps", "final_answer"})
 
 
-def report(agent: MultiStepAgent, answer: Any, steps: list[Any]) -> Any:
+def report(agent: ConfiguredAgent, answer: Any, steps: list[Any]) -> Any:
     """What a manager gets: the answer itself, unless a report or a summary was asked for."""
     template = agent.prompt_templates["managed_agent"]["report"]
     if template not in (PLAIN_REPORT, ""):

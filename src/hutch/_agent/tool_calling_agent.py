@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hutch._agent.base import MultiStepAgent
-from hutch._loop.json_actions import JsonActions, call_tool, describe_tools
+from hutch._code.gate import Gate
+from hutch._code.supervisor import CallSupervisor
 from hutch._prompts.templates import JSON_SYSTEM_PROMPT, PromptTemplates
+from hutch._run.actions.base import Actions
+from hutch._run.actions.calls import CallActions, call_tool, describe_tools
+from hutch._run.checkpoints import Checkpoints
+from hutch._run.conversation import Conversation
+from hutch._run.publisher import Emitter
 from hutch._run.request import check_count
-
-if TYPE_CHECKING:
-    from hutch._run.run import Run
 
 
 class ToolCallingAgent(MultiStepAgent):
@@ -41,14 +44,20 @@ class ToolCallingAgent(MultiStepAgent):
         return [*self.tools.values(), *self.managed_agents.values()]
 
     def execute_tool_call(self, tool_name: str, arguments: Any) -> Any:
-        """Call a tool or managed agent. An argument that names a variable of `state` stands for its value."""
-        return call_tool(self._toolbox().specs, tool_name, arguments, self.state)
+        """Call a tool or managed agent. `{"$variable": NAME}` stands for that entry of `state`."""
+        return call_tool(
+            self._toolbox().specs, tool_name, arguments, self.state, Gate(CallSupervisor(self.approve))
+        )
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "max_tool_threads": self.max_tool_threads}
 
-    def _make_actions(self, run: Run) -> JsonActions:
-        return JsonActions(run, self.max_tool_threads)
+    def _make_actions(
+        self, conversation: Conversation, emit: Emitter, checkpoints: Checkpoints | None
+    ) -> Actions:
+        return CallActions(
+            conversation, self._caller, self.execute_tool_call, self._state, self.max_tool_threads
+        )
 
     def _prompt_variables(self) -> dict[str, Any]:
         return {

@@ -8,13 +8,13 @@ import logging
 from typing import NoReturn
 
 from hutch._agent.base import MultiStepAgent
+from hutch._agent.runner import AgentRunner
 from hutch._batch.batch import Batch
 from hutch._batch.errors import BatchInputError
 from hutch._batch.identity import AgentIdentity
 from hutch._batch.results import has_answer, spent
 from hutch._batch.solver import failure
 from hutch._batch.tasks import key_of
-from hutch._run.opening import store_of
 from hutch._store.catalog import RunInfo
 
 _SPARE_NUMBERS = 20
@@ -71,7 +71,7 @@ def find_format_1_runs(batch: Batch, agent: MultiStepAgent) -> None:
 
 
 def _stored_runs(batch: Batch, agent: MultiStepAgent) -> list[RunInfo]:
-    store, prefix = store_of(agent), f"{batch.file.batch}-"
+    store, prefix = AgentRunner(agent).store, f"{batch.file.batch}-"
     return [run for run in store.list(prefix, limit=None) if run.id.startswith(prefix)] if store else []
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from hutch._agent.base import MultiStepAgent
-from hutch._agent.checks import team_of
+from hutch._agent.runner import AgentRunner
 from hutch._batch.batch import Batch
 from hutch._batch.earlier_work import check_same_agent, find_format_1_runs
 from hutch._batch.errors import BatchInputError
@@ -20,7 +20,6 @@ from hutch._batch.solver import Solver
 from hutch._batch.summary import Summary
 from hutch._models.local.model import LocalModel
 from hutch._run.budget import Budget
-from hutch._run.opening import store_of
 from hutch._run.request import check_count
 
 DEFAULT_CONCURRENCY = 8
@@ -59,7 +58,7 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
         if not settings.allow_other_agent:
             check_same_agent(batch, agent, identity)
         find_format_1_runs(batch, agent)
-        concurrency, store = _concurrency(agent, settings.concurrency), store_of(agent)
+        concurrency, store = _concurrency(agent, settings.concurrency), AgentRunner(agent).store
         progress = Progress(bar=settings.show_progress, failures=settings.show_failures)
         pool: Pool
         if settings.ray is None:
@@ -78,14 +77,10 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
 
 
 def _check(agent: MultiStepAgent, batch: Batch, settings: Settings) -> None:
-    agent._check_ready()
-    if settings.budget is not None and settings.budget.cost is not None:
-        for caller in (member._caller() for member in team_of(agent)):
-            if not caller.has_price:
-                model = caller.model_id or type(caller.model).__name__
-                raise BatchInputError(
-                    f"A total cost needs a price, and {model} has none. Cap tokens instead."
-                )
+    runner = AgentRunner(agent)
+    runner.check_ready()
+    if settings.budget is not None and settings.budget.cost is not None and (model := runner.unpriced_model):
+        raise BatchInputError(f"A total cost needs a price, and {model} has none. Cap tokens instead.")
     taken = {*agent.tools, *agent.managed_agents}
     for task, *_ in batch.entries():
         if clash := taken.intersection(task.variables):
@@ -93,8 +88,7 @@ def _check(agent: MultiStepAgent, batch: Batch, settings: Settings) -> None:
 
 
 def _concurrency(agent: MultiStepAgent, given: int | None) -> int:
-    supplies = [member._sessions.latest.supply for member in team_of(agent)]
-    has_one_executor = any(supply is not None and supply._exclusive for supply in supplies)
+    has_one_executor = AgentRunner(agent).has_one_executor
     if given is None:
         return 1 if has_one_executor or isinstance(agent.model, LocalModel) else DEFAULT_CONCURRENCY
     if given > 1 and has_one_executor:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hutch import events
+from hutch._agent.runner import AgentRunner
 from hutch._batch.heap import trim_now_and_then
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
@@ -18,11 +19,9 @@ from hutch._batch.tasks import Task, is_json
 from hutch._control.cancel import Stop, current_token
 from hutch._export.pictures import as_png
 from hutch._run.budget import OverBudget
-from hutch._run.opening import store_of
-from hutch._run.tree import Watch
+from hutch._run.publisher import EventOptions
 from hutch._types.errors import RunBusyError
 from hutch._types.messages import TokenUsage
-from hutch._types.steps import ActionStep
 from hutch._values.media import AgentAudio
 from hutch._values.plain import to_plain
 from hutch._values.text import cut_middle, error_text, safe_str
@@ -103,7 +102,7 @@ class Solver:
                 return run
 
     def _charge_earlier_work(self, job: Job) -> None:
-        store = store_of(self._agent)
+        store = AgentRunner(self._agent).store
         if store is not None and job.charged is not None and (info := store.info(job.run_id)):
             tokens, cost = job.charged
             self._meter.charge(
@@ -111,15 +110,13 @@ class Solver:
             )
 
     def _run_for(self, job: Job) -> Run:
-        task, store = job.task, store_of(self._agent)
-        watch = Watch([self._metering(lambda: run)], quiet=True)
+        task, store = job.task, AgentRunner(self._agent).store
+        runner = AgentRunner(self._agent, EventOptions([self._metering(lambda: run)], quiet=True))
         if store is not None and store.info(job.run_id) is not None:
             live = {name: value for name, value in task.variables.items() if not is_json(value)}
-            run: Run = self._agent._resumed_run(job.run_id, additional_args=live, watch=watch)
+            run: Run = runner.resume(job.run_id, additional_args=live)
         else:
-            run = self._agent._new_run(
-                task.text, additional_args=task.variables, files=task.files, run_id=job.run_id, watch=watch
-            )
+            run = runner.start(task.text, additional_args=task.variables, files=task.files, run_id=job.run_id)
         return run
 
     def _metering(self, root: Callable[[], Run]) -> Callable[[events.Event], None]:
@@ -149,7 +146,7 @@ def _described(run: Run) -> Result:
     return {
         "output": to_plain(result.output),
         "state": state,
-        "steps": sum(isinstance(step, ActionStep) for step in run.steps),
+        "steps": run.action_count,
         "token_usage": (result.token_usage or TokenUsage(0, 0)).dict(),
         "cost": result.cost,
         "seconds": round(run.ledger.spent.seconds + (result.timing.duration or 0), 3),

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hutch._executors.base import StepHooks
+from hutch._code.session import CodeSession
 from hutch._tools.tool import Tool
 from hutch._types.errors import InterpreterError
 from hutch._values.text import safe_str
-
-if TYPE_CHECKING:
-    from hutch._executors.local import LocalPythonExecutor
+from hutch._worker.interpreter.policy import DEFAULT_IMPORTS
 
 
 class PythonInterpreterTool(Tool):
@@ -40,8 +38,8 @@ class PythonInterpreterTool(Tool):
         self._added_imports = list(authorized_imports or ())
         self.timeout_seconds = timeout_seconds
         self.executor_kwargs = executor_kwargs
-        with self._new_executor() as executor:  # Checks the options, and starts nothing.
-            self.authorized_imports = sorted(executor.authorized_imports)
+        self._new_session().close()  # Checks the options, and starts nothing.
+        self.authorized_imports = sorted({*DEFAULT_IMPORTS, *self._added_imports})
         modules = "any installed module" if "*" in self._added_imports else ", ".join(self.authorized_imports)
         about_code = f"The code to run. Nothing is kept from earlier calls. It may import: {modules}."
         self.inputs = {"code": {"type": "string", "description": about_code}}
@@ -49,21 +47,15 @@ class PythonInterpreterTool(Tool):
         super().__init__()
 
     def forward(self, code: str) -> str:
-        with self._new_executor() as executor:
-            try:
-                # A large value stays in the sandbox, and comes back cut, as text.
-                result = executor._execute(code, StepHooks(wants_value=False))
-            except InterpreterError as error:
-                if not error.logs:
-                    raise
-                raise type(error)(f"{error}\nStdout:\n{error.logs}", logs=error.logs) from None
-            return f"Stdout:\n{result.logs}\nOutput: {safe_str(result.output)}"
+        with self._new_session() as session:
+            step = session.run(code, large_output=False)
+        if isinstance(error := step._outcome, InterpreterError):
+            raise type(error)(f"{error}\nStdout:\n{error.logs}", logs=error.logs) if error.logs else error
+        return f"Stdout:\n{step.logs}\nOutput: {safe_str(step.output)}"
 
-    def _new_executor(self) -> LocalPythonExecutor:
-        from hutch._executors.local import LocalPythonExecutor
-
-        return LocalPythonExecutor(
-            self._added_imports, timeout_seconds=self.timeout_seconds, **self.executor_kwargs
+    def _new_session(self) -> CodeSession:
+        return CodeSession(
+            imports=self._added_imports, timeout_seconds=self.timeout_seconds, **self.executor_kwargs
         )
 
 

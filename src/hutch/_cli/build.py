@@ -11,6 +11,7 @@ from typing import Any
 
 from hutch._agent.base import MultiStepAgent
 from hutch._agent.checks import store_will_follow
+from hutch._agent.runner import AgentRunner
 from hutch._cli import user_code
 from hutch._cli.agent_flags import BUDGET_FLAGS, CODE_FLAGS, MODEL_FLAGS, given
 from hutch._cli.approval import ask_in_terminal, has_terminal
@@ -41,7 +42,7 @@ def build_agent(args: argparse.Namespace, *, ask: bool = True) -> Iterator[Multi
         if agent.store is None and agent.approve is None:
             _refuse_approval_tools(agent.tools)
         with as_usage_error():
-            agent._check_ready()
+            AgentRunner(agent).check_ready()
         yield agent
 
 
@@ -55,7 +56,7 @@ def code_settings(args: argparse.Namespace) -> dict[str, Any]:
     imports = [name for word in args.imports or () for name in word.replace(",", " ").split()]
     kind, _, detail = (args.executor or "local").partition(":")
     if kind == "command":
-        from hutch._executors.remote.command import CommandExecutor
+        from hutch._code.executors.remote import CommandExecutor
 
         executor = CommandExecutor(detail, imports, **options)
         return {"additional_authorized_imports": imports, "executor": executor._with_same_options}

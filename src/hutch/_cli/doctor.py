@@ -7,7 +7,8 @@ import platform
 import sys
 from typing import Any
 
-from hutch._executors.local import Isolation, LocalPythonExecutor
+from hutch._code.executors.local import LocalPythonExecutor
+from hutch._executors.options import Isolation
 from hutch._executors.session import WAYS_OUT
 from hutch._types.errors import SandboxError
 from hutch._values.text import printable

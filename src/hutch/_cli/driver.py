@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hutch._agent.runner import AgentRunner
 from hutch._cli import saved_command
-from hutch._cli.files import Keeper, workspace_of
+from hutch._cli.files import Keeper
 from hutch._cli.outcome import Outcome
 from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.retry_notices import show_retries
@@ -17,9 +18,8 @@ from hutch._cli.streams import say
 from hutch._console.logger import AgentLogger, LogLevel
 from hutch._console.stream import make_console
 from hutch._console.view import ConsoleView
-from hutch._run.tree import Watch
+from hutch._run.publisher import EventOptions
 from hutch._tracing.observers import Listener
-from hutch._types.steps import ActionStep
 from hutch._values.media import AgentAudio, as_image
 
 if TYPE_CHECKING:
@@ -32,12 +32,11 @@ class Driver:
     """The runs of one driver keep their files in one folder."""
 
     def __init__(self, agent: MultiStepAgent, args: argparse.Namespace, *listeners: Listener) -> None:
-        self._agent = agent
         self._args = args
         self._command = saved_command.describe(args)
         self._keeper: Keeper | None = None
         view = ConsoleView(AgentLogger(agent.logger.level, make_console("stderr")), outcome=False)
-        self._watch = Watch(listeners=[view, *listeners], quiet=True, stream=True)
+        self._runner = AgentRunner(agent, EventOptions([view, *listeners], quiet=True, stream=True))
         if agent.logger.level >= LogLevel.INFO:
             show_retries()
 
@@ -45,18 +44,18 @@ class Driver:
         self, task: str, files: Sequence[Path], *, run_id: str | None = None, reset: bool = True
     ) -> Outcome:
         with as_usage_error():
-            run = self._agent._new_run(task, files=files, run_id=run_id, reset=reset, watch=self._watch)
-        if (store := run.tree.store) is not None and store.info(run.id) is not None:
+            run = self._runner.start(task, files=files, run_id=run_id, reset=reset)
+        if (store := run.store) is not None and store.info(run.id) is not None:
             resume = saved_command.resume_command(self._args, store, run.id)
             raise UsageError(f"There is a run {run.id} already. Choose another --run-id, or: {resume}")
         return self._finish(run)
 
     def resume(self, run_id: str, approvals: dict[str, bool]) -> Outcome:
-        run = self._agent._resumed_run(run_id, approvals, max_steps=self._args.max_steps, watch=self._watch)
+        run = self._runner.resume(run_id, approvals, max_steps=self._args.max_steps)
         return self._finish(run)
 
     def _finish(self, run: Run) -> Outcome:
-        store, failure = run.tree.store, None
+        store, failure = run.store, None
         if store is not None:
             with as_usage_error(), store.claim(run.id):
                 saved_command.save(store, run.id, self._command, leave_pointer=self._args.store is None)
@@ -70,7 +69,7 @@ class Driver:
         outcome = Outcome(
             run.result,
             run.result.output,
-            steps=sum(isinstance(step, ActionStep) for step in run.steps),
+            steps=run.action_count,
             reason=run.ending.reason,
             failure=failure,
             has_model_flags=self._args.agent is None,
@@ -84,9 +83,9 @@ class Driver:
         keeper = self._keeper or Keeper(args.output_dir, run.id, in_place=args.workspace is not None)
         self._keeper = keeper
         if result.files:
-            outcome.files = keeper.keep_new(result.files, workspace_of(run.session.sandbox))
-        elif run.request.task is None and run.tree.store is not None and args.output_dir is not None:
-            outcome.files = _keep_stored(run.tree.store, run.id, keeper)
+            outcome.files = keeper.keep_new(result.files, run.workspace)
+        elif run.request.task is None and run.store is not None and args.output_dir is not None:
+            outcome.files = _keep_stored(run.store, run.id, keeper)
         if media := _keep_media(result.output, keeper):
             outcome.output = str(media)
             outcome.files.append(media)

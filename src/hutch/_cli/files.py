@@ -75,8 +75,3 @@ class Keeper:
 
 def _is_same(file: Path, other: Path) -> bool:
     return other.is_file() and filecmp.cmp(file, other, shallow=False)
-
-
-def workspace_of(sandbox: object) -> Path | None:
-    folder = getattr(sandbox, "workspace", None)
-    return folder if isinstance(folder, Path) else None

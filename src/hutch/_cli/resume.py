@@ -54,16 +54,11 @@ def resume(args: argparse.Namespace) -> int:
 
 def _check_waiting(store: RunStore, run_id: str, approvals: dict[str, bool]) -> None:
     """The library passes over an id that is not waiting. Someone who typed it wants to know."""
-    from hutch import events
+    from hutch._memory.transcript import read_transcript
 
     if not approvals:
         return
-    waiting: dict[str, None] = {}
-    for event in store.events(run_id, stand_ins=True):
-        if isinstance(event, events.ApprovalRequested):
-            waiting[event.call.id] = None
-        elif isinstance(event, events.ApprovalAnswered | events.ToolStarted):
-            waiting.pop(event.call.id, None)
+    waiting = [call.call.id for _, call in read_transcript(store.events(run_id)).waiting_calls()]
     if stale := [call_id for call_id in approvals if call_id not in waiting]:
         others = f"These are waiting: {', '.join(waiting)}." if waiting else "It has no call that is waiting."
         raise UsageError(f"Run {run_id} is not waiting for {stale[0]}, so nothing was done. {others}")

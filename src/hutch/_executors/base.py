@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from hutch._types.errors import InterpreterError
-
-logger = logging.getLogger("hutch")
 
 
 @dataclass
@@ -64,58 +60,30 @@ class StepHooks:
     """When False, the last expression's value may stay in the sandbox if it is large: `display` is enough."""
 
 
-@dataclass
-class _Seed:
-    """What the user gave an executor outside any run. Every fresh sandbox starts from it."""
+class Sandbox(ABC):
+    """Where code runs. It knows no gate: users hold an executor of `_code/executors/`, which adds that.
 
-    tools: dict[str, Any] = field(default_factory=dict)
-    setup: list[dict[str, Any] | str] = field(default_factory=list)
-    """Variables and pieces of code, in the order that they came."""
-
-    def variables(self) -> dict[str, Any]:
-        return {
-            name: value for entry in self.setup if isinstance(entry, dict) for name, value in entry.items()
-        }
-
-    def add_variables(self, variables: Mapping[str, Any]) -> None:
-        if self.setup and isinstance(self.setup[-1], dict):
-            self.setup[-1].update(variables)
-        else:
-            self.setup.append(dict(variables))
-
-
-class Sandbox(PythonExecutor):
-    """The base of hutch's own executors.
-
-    Users call the public methods. Runs call those with one leading underscore, which subclasses
-    implement and which leave the seed alone.
+    The methods with a leading underscore are for `CodeSession`. They would otherwise show on executors.
     """
 
     _can_snapshot = False
     """Whether a killed step rolls back, and variables can be saved."""
 
+    additional_functions: Mapping[str, Callable[..., Any]] = {}
+    _tools: Mapping[str, Callable[..., Any]] = {}
+
     def __init__(self) -> None:
-        self._seed = _Seed()
         self._lease = threading.Lock()
-        """Held by the run that is using this executor."""
+        """Held by the run that is using this sandbox."""
         self._is_fresh = True
-        """Whether the sandbox holds the seed and nothing else."""
+        """Whether it holds the user's set-up and nothing else."""
+        self._has_unrecorded_change = False
+        """Whether the user has changed its variables in the middle of a run."""
 
-    def send_tools(self, tools: dict[str, Any]) -> None:
-        self._set_tools(tools)
-        if not self._lease.locked():
-            self._seed.tools = dict(tools)
-
-    def send_variables(self, variables: dict[str, Any]) -> None:
-        self._set_variables(variables)
-        if not self._lease.locked():
-            self._seed.add_variables(variables)
-
-    def __call__(self, code_action: str) -> CodeOutput:
-        output = self._execute(code_action, StepHooks())
-        if not self._lease.locked() and not output.is_final_answer:
-            self._seed.setup.append(code_action)
-        return output
+    @property
+    def _is_sealed(self) -> bool:
+        """Whether code can leave no mark, but on its own temporary workspace and through tools."""
+        return False
 
     def __enter__(self) -> Self:
         return self
@@ -123,29 +91,8 @@ class Sandbox(PythonExecutor):
     def __exit__(self, *exc_info: object) -> None:
         self.cleanup()
 
-    def _reseed(self) -> None:
-        """Start again with nothing but the seed."""
-        self._clear()
-        self._sow()
-
-    def _sow(self) -> None:
-        self._set_tools(self._seed.tools)
-        for entry in list(self._seed.setup):
-            if isinstance(entry, dict):
-                self._set_variables(entry)
-                continue
-            try:
-                self._execute(entry, StepHooks(wants_value=False))
-            except InterpreterError as error:
-                # Typically a look at an earlier run's variable, which a fresh sandbox lacks.
-                logger.warning("Code run in python_executor fails in a fresh sandbox: %s", error)
-                self._seed.setup = [kept for kept in self._seed.setup if kept is not entry]
-
-    def _sibling(self) -> Self:
-        """Another executor with the same options and seed, and a sandbox of its own."""
-        sibling = self._with_same_options()
-        sibling._seed = self._seed
-        return sibling
+    def _restart_after_fork(self) -> None:  # noqa: B027
+        """The process was forked, and the sandbox stayed with the parent. Set up the new one."""
 
     @property
     @abstractmethod
@@ -180,7 +127,7 @@ class Sandbox(PythonExecutor):
         """Set variables. One that cannot cross by value is exposed, as if wrapped in `expose`."""
 
     @abstractmethod
-    def _declare_types(self, types: Iterable[type]) -> None:
+    def _declare_types(self, types: Iterable[Any]) -> None:
         """Let these enums, dataclasses and pydantic models cross with their type, under their names."""
 
     @abstractmethod
@@ -208,9 +155,9 @@ class Sandbox(PythonExecutor):
         They outlast `cleanup` for as long as the caller holds the list or any path in it.
         """
 
-    def _begin_snapshot(self) -> Future[bytes] | None:
-        """The variables as they are now, in a form that only a sandbox reads; None if it cannot be made."""
-        return None
+    def _snapshot(self) -> bytes:
+        """The variables as they are now, in a form that only a sandbox reads. Raises `InterpreterError`."""
+        raise InterpreterError("this executor cannot save variables")
 
     def _restore(self, blob: bytes) -> dict[str, str]:
         """Set the variables of a snapshot. Returns the names that are lost, each with the reason."""

@@ -26,15 +26,7 @@ _SANDBOX_OPTIONS = frozenset(
 )
 
 
-class InProcessExecutor(Sandbox):
-    """Runs code in this process, on the calling thread, with real objects. This is total trust.
-
-    Only the import policy applies, and it is no boundary: the code can do whatever this process can.
-    A timeout or a cancellation stops Python code, `parallel` and `time.sleep`. It has to wait for a long
-    native call or a blocking wait, it leaves threads that the code itself started running, and nothing is
-    rolled back. There is no workspace: paths are relative to the current directory.
-    """
-
+class InProcessSandbox(Sandbox):
     def __init__(
         self,
         additional_authorized_imports: Iterable[str] | None = None,
@@ -45,6 +37,13 @@ class InProcessExecutor(Sandbox):
         max_operations: int | None = None,
         **unsupported: Any,
     ) -> None:
+        """Runs code in this process, on the calling thread, with real objects. This is total trust.
+
+        Only the import policy applies, and it is no boundary: the code can do whatever this process can.
+        A timeout or a cancellation stops Python code, `parallel` and `time.sleep`. It has to wait for a long
+        native call or a blocking wait, it leaves threads that the code itself started running, and nothing is
+        rolled back. There is no workspace: paths are relative to the current directory.
+        """
         super().__init__()
         _refuse_options(unsupported)
         _check_positive(
@@ -117,7 +116,7 @@ class InProcessExecutor(Sandbox):
         """There is nothing to start."""
 
     def _set_tools(self, tools: Mapping[str, Callable[..., Any]]) -> None:
-        self._tools = {**self.additional_functions, **tools}
+        self._tools = dict(tools)
         self._interpreter.set_tools({name: _help_text(name, tool) for name, tool in self._tools.items()})
 
     def _set_variables(self, variables: Mapping[str, Any]) -> None:

@@ -9,11 +9,9 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
-from hutch._control import threads
 from hutch._control.cancel import current_token
 from hutch._executors import killed
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks
@@ -25,7 +23,6 @@ from hutch._executors.options import Limits, in_bytes
 from hutch._executors.printed import Printed
 from hutch._executors.reply import Reply
 from hutch._executors.session import Session
-from hutch._executors.state import State
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError, SandboxError
 from hutch._worker.interpreter import DEFAULT_IMPORTS
 
@@ -77,10 +74,6 @@ class IsolatedSandbox(Sandbox):
         return self._limits.max_print_outputs_length
 
     @property
-    def state(self) -> State:
-        return State(self)
-
-    @property
     def enforced(self) -> Mapping[str, Any]:
         session = self._session
         if session is None or session.enforced is None:
@@ -97,7 +90,7 @@ class IsolatedSandbox(Sandbox):
         self._forget()
 
     def _forget(self) -> None:
-        self._needs_sowing = False
+        self._was_forked = False
         self._values = HostValues()
         self._types: list[bytes] = []
         self._notes: list[str] = []
@@ -111,9 +104,9 @@ class IsolatedSandbox(Sandbox):
             session.link.close()
 
     def _disown(self) -> None:
-        """In a forked child. The sandbox stays with the parent, and the next use starts from the seed."""
+        """In a forked child. The sandbox stays with the parent, and the next use starts a new one."""
         self._turn, self._exchange = threading.Lock(), None
-        self._needs_sowing = self._needs_sowing or self._session is not None
+        self._was_forked = self._was_forked or self._session is not None
         self._disconnect()
         self._leave_workspace()
 
@@ -122,7 +115,7 @@ class IsolatedSandbox(Sandbox):
             self._start()
 
     def _set_tools(self, tools: Tools) -> None:
-        self._tools = {**self.additional_functions, **tools}
+        self._tools = dict(tools)
 
     def _declare_types(self, types: Iterable[type]) -> None:
         if declaration := self._values.declare(types):
@@ -155,24 +148,12 @@ class IsolatedSandbox(Sandbox):
             raise InterpreterError(f"The variable {name} cannot leave the sandbox: {reply.problem}")
         return reply.value
 
-    def _delete_variable(self, name: str) -> None:
-        self._get_variable(name, "delete")
-        if not self._lease.locked():
-            self._seed.setup.append(f"globals().pop({name!r}, None)")
-
-    def _begin_snapshot(self) -> Future[bytes]:
-        """The variables as of the last finished step, for `_restore`. Later steps do not wait for it.
-
-        The future fails with `SandboxError` if they cannot be saved. Only a sandbox may open the bytes.
-        """
-        with self._taking_turn():
-            if self._session is None or not self._session.generation:
-                self._ask("set", {})
-            session = self._ready_session()
-            return session.link.snapshot(session.generation)
-
     def _snapshot(self) -> bytes:
-        return threads.wait(self._begin_snapshot())
+        with self._taking_turn():
+            reply = self._ask("snapshot", None)
+        if type(reply.value) is not bytes:
+            raise InterpreterError(reply.problem or "the sandbox sent no snapshot")
+        return reply.value
 
     def _restore(self, blob: bytes) -> dict[str, str]:
         """Set the variables of a snapshot. Returns those that were lost, each with the reason."""
@@ -184,9 +165,9 @@ class IsolatedSandbox(Sandbox):
 
     @contextlib.contextmanager
     def _taking_turn(self) -> Iterator[None]:
-        if self._needs_sowing:
-            self._needs_sowing, tools = False, self._tools
-            self._sow()
+        if self._was_forked:
+            self._was_forked, tools = False, self._tools
+            self._restart_after_fork()
             self._tools = tools
         turn = self._wait_for_turn()
         try:
@@ -268,7 +249,7 @@ class IsolatedSandbox(Sandbox):
         exchange = Exchange(session.link, self._values, offered, hooks, printed, seconds, max_printed)
         self._exchange = exchange
         try:
-            session.begin(seconds)
+            session.begin(seconds, is_saving=operation == "snapshot")
             reply = exchange.run(request)
             if reply.flag("out_of_memory"):
                 raise Killed("memory", reply.text("error") or "")

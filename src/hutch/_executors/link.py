@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from concurrent.futures import Future
 
 from hutch._worker.frames import Buffers, Frame
 from hutch._worker.line import Message
@@ -44,10 +43,6 @@ class Link(ABC):
     @abstractmethod
     def resume(self, generation: int) -> None:
         """After a stop, ask for a worker, on a channel that holds nothing from the last one."""
-
-    @abstractmethod
-    def snapshot(self, generation: int) -> Future[bytes]:
-        """Have this generation's checkpoint serialised."""
 
     @abstractmethod
     def close(self) -> None:

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from hutch._executors import options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
-from hutch._executors.options import DEFAULT_MAX_OUTPUT, Limits, StrPath, in_bytes
+from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, StrPath, in_bytes
 from hutch._executors.session import refusal
 from hutch._types.errors import InterpreterError
 from hutch._worker import installation, preload
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from hutch._executors.fork_servers import ForkServer
     from hutch._executors.workspace import Workspace
 
-Isolation = Literal["auto", "landlock", "bubblewrap", "seatbelt", "none"]
 
 _LINK_FROM_BYTES = 16 << 20
 
@@ -45,30 +44,7 @@ class _Access:
     __repr__ = object.__repr__  # `env` may hold keys.
 
 
-class LocalPythonExecutor(IsolatedSandbox):
-    """Runs code in real CPython, in a process that the kernel confines. Tools run in this one.
-
-    Args:
-        additional_authorized_imports: Modules beyond the default list. `"numpy.*"` includes submodules,
-            and `"*"` allows all.
-        max_print_outputs_length: How many printed characters a step keeps. 50,000 by default.
-        additional_functions: Functions that the code can always call. They run on the host, as tools do.
-        timeout_seconds: The time that a step may take, not counting its tools.
-        memory_mb: The memory that the code may hold.
-        disk_mb: The size of the files that it may write.
-        output_mb: How much a step may print before it is stopped.
-        max_processes: How many processes it may have at once, under `allow_subprocess`.
-        max_operations: A cap on a step's loop iterations and calls, the same on any machine.
-        workspace: The code's working folder, which it may change. A temporary one by default.
-        read: Files and folders that it may read.
-        write: Files and folders that it may read and change.
-        env: Its environment variables. It sees none of the host's.
-        allow_network: Let it open TCP and UDP sockets.
-        allow_subprocess: Let it start programs, which are confined as it is.
-        isolation: The mechanism. `"auto"` takes the first that passes the self-test; `"none"` is a
-            separate process with limits and no boundary.
-    """
-
+class LocalSandbox(IsolatedSandbox):
     def __init__(
         self,
         additional_authorized_imports: Iterable[str] | None = None,
@@ -89,6 +65,28 @@ class LocalPythonExecutor(IsolatedSandbox):
         allow_subprocess: bool = False,
         isolation: Isolation = "auto",
     ) -> None:
+        """Runs code in real CPython, in a process that the kernel confines. Tools run in this one.
+
+        Args:
+            additional_authorized_imports: Modules beyond the default list. `"numpy.*"` includes submodules,
+                and `"*"` allows all.
+            max_print_outputs_length: How many printed characters a step keeps. 50,000 by default.
+            additional_functions: Functions that the code can always call. They run on the host, as tools do.
+            timeout_seconds: The time that a step may take, not counting its tools.
+            memory_mb: The memory that the code may hold.
+            disk_mb: The size of the files that it may write.
+            output_mb: How much a step may print before it is stopped.
+            max_processes: How many processes it may have at once, under `allow_subprocess`.
+            max_operations: A cap on a step's loop iterations and calls, the same on any machine.
+            workspace: The code's working folder, which it may change. A temporary one by default.
+            read: Files and folders that it may read.
+            write: Files and folders that it may read and change.
+            env: Its environment variables. It sees none of the host's.
+            allow_network: Let it open TCP and UDP sockets.
+            allow_subprocess: Let it start programs, which are confined as it is.
+            isolation: The mechanism. `"auto"` takes the first that passes the self-test; `"none"` is a
+                separate process with limits and no boundary.
+        """
         imports = options.check_imports(additional_authorized_imports)
         kept = DEFAULT_MAX_OUTPUT if max_print_outputs_length is None else max_print_outputs_length
         limits = Limits(timeout_seconds, memory_mb, disk_mb, output_mb, max_processes, max_operations, kept)
@@ -137,6 +135,12 @@ class LocalPythonExecutor(IsolatedSandbox):
             "read": ["/"] if is_open else list(access.read.values()),
             "write": ["/"] if is_open else list(access.write.values()),
         }
+
+    @property
+    def _is_sealed(self) -> bool:
+        access = self._access
+        ways_out = (access.workspace, access.write, access.allow_network, access.allow_subprocess)
+        return not any(ways_out) and access.isolation != "none"
 
     def _add_file(self, path: Path) -> None:
         source = os.path.realpath(path)
@@ -231,9 +235,6 @@ class LocalPythonExecutor(IsolatedSandbox):
         if workspace.input_bytes:
             link.command({"op": "input", "bytes": workspace.input_bytes})
         return link
-
-
-LocalPythonInterpreter = LocalPythonExecutor
 
 
 @functools.lru_cache(maxsize=1)

@@ -12,9 +12,7 @@ import socket
 import threading
 import time
 import weakref
-from concurrent.futures import Future
 
-from hutch._control import threads
 from hutch._executors.fork_servers import ForkServer
 from hutch._executors.link import CHANNEL_BROKE, Arrival, Link
 from hutch._types.errors import SandboxError
@@ -164,12 +162,6 @@ class LocalLink(Link):
             self._ends.supervisor.send({"op": "resume", "generation": generation}, theirs.fileno())
         self._use_channel(channel)
 
-    def snapshot(self, generation: int) -> Future[bytes]:
-        ours, theirs = _socket_pair()
-        with theirs:
-            self._ends.supervisor.send({"op": "snapshot", "generation": generation}, theirs.fileno())
-        return threads.spawn(_read_snapshot, ours, self._max_frame)
-
     def close(self) -> None:
         self._finalizer()
 
@@ -227,12 +219,3 @@ def _send_all(channel: socket.socket, buffer: bytes | memoryview, deadline: floa
         room.register(channel, select.POLLOUT)
         if not room.poll(_milliseconds(deadline and deadline - time.monotonic())):
             raise TimeoutError
-
-
-def _read_snapshot(source: socket.socket, max_bytes: int) -> bytes:
-    reader = frames.FrameReader(max_bytes)
-    with source, contextlib.suppress(EOFError, frames.OversizedFrame):
-        while not (arrived := reader.read(source)):
-            pass
-        return bytes(arrived[0][2])
-    raise SandboxError("The variables could not be saved: that took too long or too much memory, or crashed.")

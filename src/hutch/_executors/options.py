@@ -7,12 +7,33 @@ import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 MB = 1 << 20
 DEFAULT_MAX_OUTPUT = 50_000
 
 StrPath = str | os.PathLike[str]
+Isolation = Literal["auto", "landlock", "bubblewrap", "seatbelt", "none"]
+
+
+class SandboxOptions(TypedDict, total=False):
+    """`LocalPythonExecutor`'s keywords."""
+
+    max_print_outputs_length: int | None
+    additional_functions: Mapping[str, Callable[..., Any]] | None
+    timeout_seconds: float | None
+    memory_mb: float | None
+    disk_mb: float | None
+    output_mb: float | None
+    max_processes: int
+    max_operations: int | None
+    workspace: StrPath | None
+    read: StrPath | Iterable[StrPath] | None
+    write: StrPath | Iterable[StrPath] | None
+    env: Mapping[str, str] | None
+    allow_network: bool
+    allow_subprocess: bool
+    isolation: Isolation
 
 
 @dataclass(frozen=True)

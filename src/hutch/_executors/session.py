@@ -45,9 +45,9 @@ class Session:
         if self.enforced is None:
             self.enforced = self._await("ready", Printed(_MAX_COMPLAINT), _START_SECONDS, True)["enforced"]
 
-    def begin(self, seconds: float | None) -> None:
+    def begin(self, seconds: float | None, *, is_saving: bool) -> None:
         self.is_unsettled = True
-        self.link.command({"op": "begin", "seconds": seconds})
+        self.link.command({"op": "begin", "seconds": seconds, "is_saving": is_saving})
 
     def commit(self) -> None:
         self.link.command({"op": "commit", "generation": self.generation})

@@ -32,7 +32,7 @@ class Recording:
             event.sandbox for event in own if isinstance(event, events.CodeStarted) and event.sandbox
         ]
         calls = [event for event in own if isinstance(event, events.ToolStarted | events.ApprovalRequested)]
-        fingerprints = {event.call.id: getattr(event, "_fingerprint", None) for event in calls}
+        fingerprints = {event.call.id: event._fingerprint for event in calls}
         inputs = store.get(info.id, f"{info.id}/inputs", stand_ins=True) or {}
         return cls(store, info, read_transcript(recorded), inputs, next(iter(sandboxes), None), fingerprints)
 

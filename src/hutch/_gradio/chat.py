@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hutch import events
+from hutch._agent.runner import AgentRunner
 from hutch._control.threads import spawn
 from hutch._gradio.markdown import fenced
 from hutch._gradio.messages import EventMessages, gradio
-from hutch._run.tree import Watch
+from hutch._run.publisher import EventOptions
 from hutch._server.orders import as_picture
 from hutch._values.secrets import redact
 from hutch._values.text import safe_str
@@ -43,7 +44,9 @@ def stream_to_gradio(
     """
     gradio()
     yield from _read(
-        lambda watch: agent._new_run(task, reset_agent_memory, task_images, additional_args, watch=watch)
+        lambda options: AgentRunner(agent, options).start(
+            task, reset=reset_agent_memory, images=task_images, additional_args=additional_args
+        )
     )
 
 
@@ -115,7 +118,7 @@ class GradioUI:
         text, files = (message, []) if isinstance(message, str) else (message["text"], message["files"])
         shown: list[Any] = []
         try:
-            with closing(_read(lambda watch: self._next_run(session, text, files, watch))) as items:
+            with closing(_read(lambda options: self._next_run(session, text, files, options))) as items:
                 for item in items:
                     if isinstance(item, str):
                         yield [*shown, gr.ChatMessage(item)]
@@ -125,20 +128,20 @@ class GradioUI:
         except Exception as error:
             yield [*shown, gr.ChatMessage(f"**Failed**\n\n{fenced(redact(safe_str(error)))}")]
 
-    def _next_run(self, session: str, text: str, files: list[str], watch: Watch) -> Run:
+    def _next_run(self, session: str, text: str, files: list[str], options: EventOptions) -> Run:
         with self._lock:
             if session not in self._visitors:
                 self._visitors[session] = _Visitor(self.agent.clone())
             visitor = self._visitors[session]
-        agent = visitor.agent
+        runner = AgentRunner(visitor.agent, options)
         if visitor.run_id and (answer := _ANSWER.fullmatch(text)):
-            return agent._resumed_run(visitor.run_id, {answer[2]: answer[1] == "Approve"}, watch=watch)
+            return runner.resume(visitor.run_id, {answer[2]: answer[1] == "Approve"})
         kept = [self._keep(Path(file)) for file in files]
         pictures = [as_picture(file.name, file.read_bytes()) for file in kept]
-        if kept and not agent._writes_code:  # Only its tools can read them.
+        if kept and not runner.reads_files:  # Only its tools can read them.
             text, kept = f"{text}\n\nAttached files: {', '.join(map(str, kept))}", []
         images = [picture for picture in pictures if picture is not None] or None
-        run = agent._new_run(text, self.reset_agent_memory, images, files=kept, watch=watch)
+        run = runner.start(text, reset=self.reset_agent_memory, images=images, files=kept)
         visitor.run_id = run.id
         return run
 
@@ -151,9 +154,9 @@ class GradioUI:
             visitor.agent.cleanup()
 
 
-def _read(make_run: Callable[[Watch], Run]) -> Generator[Any, None, None]:
+def _read(make_run: Callable[[EventOptions], Run]) -> Generator[Any, None, None]:
     inbox: queue.SimpleQueue[events.Event | None] = queue.SimpleQueue()
-    run = make_run(Watch([inbox.put]))
+    run = make_run(EventOptions([inbox.put]))
     finished = spawn(run.finish)
     finished.add_done_callback(lambda _: inbox.put(None))
     reader = EventMessages()

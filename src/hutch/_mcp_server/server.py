@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from hutch._control import threads
 from hutch._control.cancel import CancelToken, Stop, using_token
 from hutch._values.extras import require
+from hutch._values.text import error_text
 
 Progress = Callable[[str], object]
 
@@ -119,7 +120,7 @@ class _Server:
             except Stop:
                 return Reply("The call was cancelled.", is_error=True)
             except Exception as error:
-                return Reply(f"{type(error).__name__}: {error}", is_error=True)
+                return Reply(error_text(error), is_error=True)
 
         call = threads.spawn(answer)
         self._calls[call] = token

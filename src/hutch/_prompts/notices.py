@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from hutch._memory.transcript import CallRecord
 from hutch._prompts.previews import preview
+from hutch._types.messages import ToolCall
 from hutch._values.text import cut_middle
 
 _MAX_LINES = 200
@@ -16,9 +17,32 @@ SANDBOX_RELEASED = (
 )
 
 
-def call_text(name: str, arguments: Mapping[str, Any]) -> str:
-    shown = ", ".join(f"{key}={cut_middle(preview(value), 200)}" for key, value in arguments.items())
-    return f"{name}({shown})"
+def call_text(call: ToolCall) -> str:
+    shown = ", ".join(f"{key}={cut_middle(preview(value), 200)}" for key, value in call.arguments.items())
+    return f"{call.name}({shown})"
+
+
+def _outcomes(records: Iterable[CallRecord]) -> list[str]:
+    """Each call that was started, and what came of it. A sub-agent that gave no answer has its own listed."""
+    lines = []
+    for record in records:
+        text, finished = call_text(record.call), record.finished
+        if finished is not None and finished.error is not None:
+            lines.append(f"{text} raised {cut_middle(finished.error, 200)}")
+        elif finished is not None:
+            lines.append(f"{text} returned {cut_middle(preview(finished.result), 200)}")
+        elif record.started:
+            lines.append(f"{text}, whose outcome is unknown")
+            lines += [f"within that, {line}" for line in _outcomes(list(record.inner))]
+    return lines
+
+
+def _unmade(records: Iterable[CallRecord]) -> Iterator[str]:
+    for record in records:
+        if record.asked is not None and not record.started:
+            yield call_text(record.call)
+        elif record.state == "unknown":
+            yield from _unmade(record.inner)
 
 
 def _listed(heading: str, lines: Sequence[str]) -> str:
@@ -33,19 +57,31 @@ def opening_of(reply: str) -> str:
     return reply.strip().split("\n", 1)[0][:_OPENING_CHARS]
 
 
-def stopped(reason: str, rolled_back: bool, calls: Sequence[str]) -> str:
+def stopped(reason: str, rolled_back: bool, calls: Sequence[CallRecord]) -> str:
     parts = [f"This step was stopped. {reason}".strip()]
     if rolled_back:
         parts.append("It was rolled back: the variables are exactly as they were before it.")
-    parts.append(_listed("These tool calls did happen:", calls) or "It made no tool call.")
-    return "\n".join(parts)
+    parts.append(_listed("These tool calls did happen:", _outcomes(calls)) or "It made no tool call.")
+    parts.append(_listed("These needed approval, and were not made:", list(_unmade(calls))))
+    return "\n".join(filter(None, parts))
 
 
-def unknown_outcomes(calls: Sequence[str]) -> str:
+def dropped_turn(calls: Iterable[CallRecord]) -> str:
+    heading = (
+        "A later turn, which you cannot see, was stopped and dropped. These of its tool calls did happen:"
+    )
+    return _listed(heading, _outcomes(calls))
+
+
+def edited(call: ToolCall) -> str:
+    return f"The user changed the arguments before approving. The call was {call_text(call)}."
+
+
+def unknown_outcomes(calls: Sequence[CallRecord]) -> str:
     return _listed(
         "The run was interrupted during these calls, so their outcome is unknown. Each may or may not have "
         "taken effect: check before you make one again.",
-        calls,
+        [call_text(record.call) for record in calls],
     )
 
 
@@ -55,16 +91,21 @@ def refused(calls: Sequence[str]) -> str:
     )
 
 
-def files_gone(step_number: int) -> str:
-    return f"The run was interrupted, and any files that the stopped step {step_number} wrote are gone."
+def not_rebuilt(step_number: int, names: Iterable[str]) -> str:
+    return (
+        f"The sandbox was restarted. What step {step_number} left in it was not saved, and that step is not "
+        "run again, since it may have had effects. Files that it wrote in a temporary folder are gone, and "
+        f"these variables are lost, or as they were before it: {', '.join(names) or 'any that it changed'}."
+    )
 
 
-def diverged(calls: Sequence[str]) -> str:
+def diverged(calls: Sequence[CallRecord]) -> str:
     heading = (
         "The run was interrupted, and this step diverged when it was replayed, perhaps because it uses "
         "random or time-based values. Its variables may not match what it did the first time."
     )
-    return "\n".join(filter(None, [heading, _listed("These calls did happen; do not repeat them:", calls)]))
+    made = _listed("These calls did happen; do not repeat them:", _outcomes(calls))
+    return "\n".join(filter(None, [heading, made]))
 
 
 def earlier_step_diverged(step_number: int, names: Iterable[str]) -> str:

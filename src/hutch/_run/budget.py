@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, fields
 from typing import NoReturn
 
 from hutch._control.cancel import CancelToken, Stop
-from hutch._types.messages import TokenUsage
+from hutch._memory.transcript import RunRecord
+from hutch._types.messages import ChatMessage, TokenUsage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +46,28 @@ class Spent:
     is_priced: bool = True
     tool_calls: int = 0
     seconds: float = 0.0
+    is_reported: bool = False
+    """Whether any model said what it used. Where one does not, `usage` has an estimate."""
+
+    @classmethod
+    def of(cls, record: RunRecord) -> Spent:
+        calls = sum(call.started for run in record.with_sub_runs() for call in run.calls())
+        spent = cls(tool_calls=calls, seconds=record.seconds)
+        for replied in record.replies:
+            spent.add_reply(replied.message, replied.cost)
+        return spent
+
+    @property
+    def reported_usage(self) -> TokenUsage | None:
+        return self.usage if self.is_reported else None
 
     @property
     def cost(self) -> float | None:
         return self.dollars if self.is_priced else None
 
-    def add_reply(self, usage: TokenUsage | None, cost: float | None) -> None:
-        self.usage += usage or TokenUsage(0, 0)
+    def add_reply(self, reply: ChatMessage, cost: float | None) -> None:
+        self.usage += reply.counted_usage or TokenUsage(0, 0)
+        self.is_reported |= reply.token_usage is not None
         self.dollars += cost or 0.0
         self.is_priced &= cost is not None
 
@@ -76,6 +92,10 @@ class Ledger:
         self._token.cancel(reason)
         raise reason
 
+    @property
+    def has_deadline(self) -> bool:
+        return any(ledger._budget.seconds is not None for ledger in self._chain())
+
     def admit_model_call(self) -> None:
         for ledger in self._chain():
             budget, spent = ledger._budget, ledger.spent
@@ -93,10 +113,10 @@ class Ledger:
             for ledger in self._chain():
                 ledger.spent.tool_calls += 1
 
-    def charge(self, usage: TokenUsage | None, cost: float | None) -> None:
+    def charge(self, reply: ChatMessage, cost: float | None) -> None:
         with self._lock:
             for ledger in self._chain():
-                ledger.spent.add_reply(usage, cost)
+                ledger.spent.add_reply(reply, cost)
 
     @contextmanager
     def clock(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from hutch._types.errors import AgentError
 T = TypeVar("T")
 
 
-class Driver:
+class RunDriver:
     def __init__(self, token: CancelToken) -> None:
         self.token = token
         self._advancing = threading.Lock()

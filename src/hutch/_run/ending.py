@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hutch._control.cancel import Failed, Stop
 from hutch._loop.answers import AnswerRejected
 from hutch._run.approval import Paused
 from hutch._run.budget import OverBudget
+from hutch._run.rules import AgentRules
 from hutch._types.errors import AgentError, AgentMaxStepsError, ApprovalRequired, BudgetExceeded
 from hutch._types.messages import ToolCall
 from hutch._types.result import RunResult
 from hutch._types.steps import ActionStep
 from hutch._values.text import error_text
-
-if TYPE_CHECKING:
-    from hutch._run.run import Run
+from hutch.events import RunFinished
 
 
 @dataclass(frozen=True)
@@ -29,29 +28,22 @@ class Ending:
     failure: BaseException | None = None
     calls: list[ToolCall] = field(default_factory=list)
 
-    @property
-    def is_answer(self) -> bool:
-        return self.state in ("success", "max_steps_error")
+    @classmethod
+    def of_last_step(cls, step: ActionStep, agent: AgentRules, max_steps: int) -> Ending:
+        if step.is_final_answer:
+            return cls("success", agent.presented_answer(step.action_output))
+        try:
+            return cls("max_steps_error", agent.presented_answer(agent.checked_answer(step.action_output)))
+        except AnswerRejected as rejection:
+            reason = f"The run used all {max_steps} steps, and its best guess is no use. {rejection}"
+            return cls("max_steps_error", reason=reason, failure=AgentMaxStepsError(reason))
 
     @classmethod
-    def of_last_step(cls, run: Run) -> Ending:
-        step, answers = run.steps[-1], run.agent._answers()
-        assert isinstance(step, ActionStep)
-        if step.is_final_answer:
-            return cls(
-                "success",
-                answers.presented(step.action_output, run.toolbox.specs["final_answer"].output_type),
-            )
-        try:
-            return cls(
-                "max_steps_error",
-                answers.presented(
-                    answers.typed(step.action_output), run.toolbox.specs["final_answer"].output_type
-                ),
-            )
-        except AnswerRejected as rejection:
-            reason = f"The run used all {run.max_steps} steps, and its best guess is no use. {rejection}"
-            return cls("max_steps_error", reason=reason, failure=AgentMaxStepsError(reason))
+    def of_record(cls, finished: RunFinished, agent: AgentRules) -> Ending:
+        """Of a run that had come to its end. Its answer is not checked again."""
+        if finished.error is not None:
+            return cls(finished.state, reason=finished.error, failure=AgentMaxStepsError(finished.error))
+        return cls(finished.state, agent.presented_answer(finished.output))
 
     @classmethod
     def of(cls, error: BaseException) -> Ending:

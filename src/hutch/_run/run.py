@@ -1,15 +1,16 @@
-"""One run, from claiming a conversation to reporting how it ended."""
+"""One run, from claiming its conversation and record to reporting how it ended."""
 
 from __future__ import annotations
 
 import contextvars
+import os
 import time
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from hutch import events
-from hutch._console.logger import LogLevel
 from hutch._control.cancel import (
     Cancelled,
     CancelToken,
@@ -21,83 +22,79 @@ from hutch._control.cancel import (
     using_token,
 )
 from hutch._control.threads import note_blocked_loop
-from hutch._loop.actions import Actions, Progress, drain
-from hutch._loop.loop import react, take_step_by_hand
 from hutch._memory.memory import full_steps
-from hutch._models.caller import ModelCaller
+from hutch._memory.state import current_state
+from hutch._memory.transcript import RunRecord
 from hutch._run import opening
-from hutch._run.budget import Ledger
-from hutch._run.driver import Driver
+from hutch._run.actions.base import Progress, Steps, drain
+from hutch._run.approval import PendingApprovals
+from hutch._run.ask import ModelAsker
+from hutch._run.budget import Ledger, Spent
+from hutch._run.checkpoints import Checkpoints
+from hutch._run.claims import driving
+from hutch._run.driver import RunDriver
 from hutch._run.ending import Ending
-from hutch._run.gate import Gate
-from hutch._run.log import StepLog
-from hutch._run.recovery import Checkpoints, recorded_files
-from hutch._run.replay import Replay
-from hutch._run.request import Request
-from hutch._run.session import Session
-from hutch._run.team import delegation_to
-from hutch._run.toolbox import Toolbox
-from hutch._run.tree import Tree, Watch
-from hutch._run_scope import current_run
-from hutch._tracing.observers import Listener
+from hutch._run.loop import ReactLoop
+from hutch._run.publisher import Emitter, EventOptions, EventPublisher
+from hutch._run.record import RunAttachments
+from hutch._run.request import RunRequest
+from hutch._run.runnable import RunnableAgent
+from hutch._run.starting import RunStarter
+from hutch._run.supervisor import RunCallSupervisor
+from hutch._run.team import Team, delegation_to
 from hutch._types.errors import BudgetExceeded
-from hutch._types.messages import Timing, ToolCall
-from hutch._types.result import RunResult, StepsToConvert
-from hutch._types.steps import ActionStep, PlanningStep
+from hutch._types.messages import Timing
+from hutch._types.result import ANSWERED, RunResult, StepsToConvert
+from hutch._types.steps import ActionStep, FinalAnswerStep
 
 if TYPE_CHECKING:
-    from hutch._agent.base import MultiStepAgent
-
-E = TypeVar("E", bound=events.Event)
+    from hutch._store.store import RunStore
 
 _GRACE_SECONDS = 0.5
-"""How long a stopped run waits to record parallel calls, whose outcome would otherwise be unknown."""
+"""How long a stopped run waits for its calls. Those that end later are recorded all the same."""
+
+
+def new_run_id() -> str:
+    return os.urandom(6).hex()
 
 
 class Run:
     """Nothing is claimed or started until `progress`, `finish` or `step_by_hand` is called."""
 
-    session: Session
-    actions: Actions
-    toolbox: Toolbox
-    checkpoints: Checkpoints
+    loop: ReactLoop
 
-    def __init__(self, agent: MultiStepAgent, request: Request, watch: Watch | None = None) -> None:
+    def __init__(self, agent: RunnableAgent, request: RunRequest, options: EventOptions) -> None:
         self.agent = agent
         self.request = request
         self.token = CancelToken()
         self.outer = current_run.get()
         """The run whose tool or callback started this one, be it a manager or not."""
-        self.delegation = delegation_to(agent)
-        self.parent: Run | None = self.delegation.manager if self.delegation else None
-        self.id = self.delegation.next_run_id() if self.delegation else request.run_id or opening.new_run_id()
-        self.tree: Tree = (
-            self.parent.tree
-            if self.parent
-            else Tree(self.id, self.token, watch or Watch(), opening.store_of(agent))
-        )
-        self.ledger: Ledger = Ledger(agent.budget, self.token, self.parent.ledger if self.parent else None)
-        self.approver: Callable[[ToolCall], Any] | None = agent.approve or (
-            self.parent.approver if self.parent else None
-        )
-        self.max_steps = request.max_steps or agent.max_steps
-        self.steps: list[ActionStep | PlanningStep] = []
-        """This run's finished steps, whatever the user has since done to the memory."""
-        self.unfinished: StepLog | None = None
-        """The record of the step that a resumed run was in, until that step is taken again."""
-        self.notices: list[str] = []
-        """What the model is to be told before its next reply."""
         self.result: RunResult | None = None
         self.ending: Ending | None = None
         self.is_live = False
-        self.is_by_hand = False
-        self._console = self._make_console()
-        self._driver = Driver(self.token)
-        agent._note_run(self)
+        self._driver = RunDriver(self.token)
+        self._delegation = manager = delegation_to(agent.identity)
+        self.id = manager.next_run_id() if manager else request.run_id or new_run_id()
+        if manager is None:
+            store = None if request.is_by_hand else agent.store()
+            self._team = Team(
+                EventPublisher(self.id, store, options, self.token), PendingApprovals(self.token)
+            )
+        else:
+            self._team = manager.team
+        self.ledger = Ledger(agent.budget(), self.token, manager.ledger if manager else None)
 
     @property
-    def model(self) -> ModelCaller:
-        return self.agent._caller()
+    def store(self) -> RunStore | None:
+        return self._team.publisher.store
+
+    @property
+    def action_count(self) -> int:
+        return sum(isinstance(step, ActionStep) for step in self.loop.steps)
+
+    @property
+    def workspace(self) -> Path | None:
+        return self.loop.conversation.code.workspace
 
     def cancel(self) -> None:
         self.token.cancel(Cancelled("Agent interrupted."))
@@ -106,149 +103,175 @@ class Run:
         self.token.cancel(reason)
         raise reason
 
-    def emit(self, kind: type[E], /, **fields: Any) -> E:
-        parent_id = self.parent.id if self.parent else None
-        if self.result is not None and kind is not events.RunFinished:  # A straggling tool thread.
-            return kind(seq=-1, run_id=self.id, parent_run_id=parent_id, **fields)
-        return self.tree.publish(kind, self._console, run_id=self.id, parent_run_id=parent_id, **fields)
-
-    def new_gate(self, logged: StepLog | None, *, allows_new: bool = True) -> Gate:
-        return Gate(self, Replay(logged, allows_new=allows_new) if logged else None)
-
-    def refresh_tools(self) -> None:
-        """Take up changes to `agent.tools` or `agent.managed_agents`, in the prompt too."""
-        if (toolbox := self.agent._toolbox()) is not self.toolbox:
-            self.toolbox = toolbox
-            self.session.memory.system_prompt.system_prompt = self.agent.system_prompt
-
     def progress(self) -> Generator[Progress, None, None]:
         """Drive the run. It pauses at each item until the next is asked for, and stops if closed."""
         return self._driver.drive(self._lifecycle())
 
     def finish(self) -> RunResult:
         """Drive the run to its end. A failure or an interruption raises."""
-        for _ in self.progress():
-            pass
+        drain(self.progress())
         assert self.result is not None
         return self.result
 
     def step_by_hand(self, step: ActionStep) -> None:
         """Take one step of the latest conversation, outside any run."""
-        self.tree.store, self.is_by_hand = None, True
 
         def take() -> None:
             note_blocked_loop()
-            with ExitStack() as held:
-                self._enter(held, reset=False)
-                opening.continue_by_hand(self)
-                try:
-                    drain(take_step_by_hand(self, step))
-                except Stop as stop:
-                    raise Ending.of(stop).failure or BudgetExceeded(str(stop)) from None
+            with self._in_own_token(), ExitStack() as held:
+                loop = self._enter(held, reset=False)
+                self.ledger.spent = opening.continue_by_hand(
+                    loop.conversation, loop.toolbox, self.agent.system_prompt
+                )
+                with self.ledger.clock():
+                    loop.actions.prepare(loop.toolbox, by_hand=True)
+                    drain(loop.step_by_hand(step))
 
         contextvars.copy_context().run(take)
 
-    def _enter(self, held: ExitStack, *, reset: bool) -> None:
-        held.enter_context(using_token(self._outer_token()))
-        held.enter_context(nested_token(self.token))
-        self.session = held.enter_context(self.agent._sessions.claim(self._driver, reset=reset))
-        self.is_live = True
-        held.callback(self._leave)
-        current_run.set(self)
-        self.toolbox = self.agent._toolbox()
-        self.actions = self.agent._make_actions(self)
-        self.checkpoints = Checkpoints(self)
-
-    def _leave(self) -> None:
-        self.is_live = False
-        self.agent._note_run(self, has_ended=True)
-        for helper in ("actions", "checkpoints"):  # They point back here, which would keep the sandbox alive.
-            vars(self).pop(helper, None)
+    def _lifecycle(self) -> Steps[None]:
+        outer_token, began = self._outer_token(), time.time()
+        with self._in_own_token(), ExitStack() as held:
+            record = self._claim_record(held)
+            loop = self._enter(held, reset=self.request.reset or record is not None)
+            starter = RunStarter(loop, self.request, self._attachments(), self._delegation, self._driver)
+            if record is None:
+                starter.begin(held, self.agent)
+            else:
+                self.ledger.spent = Spent.of(record)
+            if record is not None and (ending := starter.resume(record)):
+                self._conclude(ending, began, announce=False)
+            else:
+                try:
+                    yield starter.announce(self.agent)
+                    with self.ledger.clock():
+                        starter.prepare()
+                        ending = Ending.of_last_step((yield from loop.run()), self.agent, loop.max_steps)
+                    if ending.failure is None:
+                        self.agent.show_to_callbacks(FinalAnswerStep(ending.output))
+                except BaseException as error:
+                    ending = Ending.of(error)
+                self._conclude(ending, began)
+        self._report(outer_token)
 
     def _outer_token(self) -> CancelToken:
         """Context outlives its run, in tasks that a tool has started. They must not inherit the run's end."""
         token = current_token()
         is_stale = isinstance(token.reason, Ended) or (self.outer is not None and not self.outer.is_live)
-        return CancelToken() if is_stale and self.parent is None else token
+        return CancelToken() if is_stale and self._delegation is None else token
 
-    def _lifecycle(self) -> Generator[Progress, None, None]:
-        outer_token, began = self._outer_token(), time.time()
-        with ExitStack() as held:
-            log = opening.claim_record(self, held)
-            self._enter(held, reset=self.request.reset or log is not None)
-            if log is None:
-                opening.begin(self)
-            elif ending := opening.resume(self, log):
-                self._conclude(ending, began, announce=False)
-                return self._report(outer_token)
-            try:
-                yield self._announce(resumed=log is not None)
-                with self.ledger.clock():
-                    self.actions.prepare()
-                    yield from react(self)
-                ending = Ending.of_last_step(self)
-            except BaseException as error:
-                ending = Ending.of(error)
-            self._conclude(ending, began)
-        return self._report(outer_token)
+    @contextmanager
+    def _in_own_token(self) -> Iterator[None]:
+        """A stop that comes while there is no ending to record becomes the error that the caller gets."""
+        outer_token = self._outer_token()
+        try:
+            with using_token(outer_token), nested_token(self.token):
+                yield
+        except Stop as stop:
+            outer_token.check()
+            raise Ending.of(stop).failure or BudgetExceeded(str(stop)) from None
 
-    def _announce(self, *, resumed: bool) -> events.RunStarted:
-        return self.emit(
-            events.RunStarted,
-            task=self.session.task,
-            agent_name=self.agent.name,
-            agent_type=type(self.agent).__name__,
-            model_id=self.model.model_id,
-            parent_call_id=self.delegation.call.id if self.delegation else None,
-            resumed=resumed,
+    def _attachments(self) -> RunAttachments | None:
+        root_id = self._team.publisher.position.run_id
+        return (
+            None
+            if self.store is None
+            else RunAttachments(self.store, root_id, self.id, self.agent.stored_types)
         )
 
+    def _claim_record(self, held: ExitStack) -> RunRecord | None:
+        """Become the only driver of the run's record, and return what it holds already."""
+        if self._delegation is not None:
+            return next((run for run in self._delegation.record.runs if run.start.run_id == self.id), None)
+        self.agent.check_ready()
+        is_resume = self.request.task is None
+        if (attachments := self._attachments()) is None:
+            if is_resume:
+                raise ValueError(
+                    "Only a recorded run can be resumed: give the agent the store= that it ran with."
+                )
+            return None
+        held.enter_context(driving(attachments.store, self._driver, self._team, is_resume=is_resume))
+        return attachments.transcript() if is_resume else None
+
+    def _enter(self, held: ExitStack, *, reset: bool) -> ReactLoop:
+        agent, team, manager = self.agent, self._team, self._delegation
+        conversation = held.enter_context(agent.conversations.claim(self._driver, reset=reset))
+        self.is_live = True
+        held.callback(self._leave)
+        current_run.set(self)
+        current_state.set(conversation.state)
+        console = None if team.publisher.options.quiet else agent.console()
+        emit = Emitter(team.publisher, self.id, manager.manager_id if manager else None, console)
+        attachments = self._attachments()
+        actions = agent.make_actions(
+            conversation, emit, Checkpoints(attachments, team.publisher.fail) if attachments else None
+        )
+        approver = agent.approver() or (manager.approver if manager else None)
+        self.loop = ReactLoop(
+            agent,
+            conversation,
+            ModelAsker(agent, conversation.state, actions, self.ledger, emit, team.approvals.other_work),
+            actions,
+            RunCallSupervisor(
+                approver, emit, team, self.ledger, self.token, manager.record if manager else None
+            ),
+            emit,
+            agent.toolbox(),
+            self.request.max_steps or agent.max_steps(),
+        )
+        return self.loop
+
+    def _leave(self) -> None:
+        self.is_live = False
+        if self._delegation is None:
+            self._team.publisher.stop_delivering()
+
     def _conclude(self, ending: Ending, began: float, *, announce: bool = True) -> None:
-        self.token.cancel(
-            Ended()
-        )  # Whatever is still under way, such as a model call, has nobody to answer to.
-        if self.tree.store is not None and self.parent is None:
-            self.tree.waiting_room.let_work_finish(_GRACE_SECONDS)
+        self.token.cancel(Ended())  # What is still under way, such as a model call, has nobody to answer to.
+        conversation, attachments, spent = self.loop.conversation, self._attachments(), self.ledger.spent
+        if attachments is not None and self._delegation is None:
+            self._team.calls.wait_until_idle(_GRACE_SECONDS)
         with using_token(CancelToken()):
-            self.checkpoints.settle()
-            is_restored = announce and self.session.recovery is None
-            files = self.actions.written_files() if is_restored else recorded_files(self)
-        spent = self.ledger.spent
-        shared: dict[str, Any] = {"cost": spent.cost, "files": files, "calls": ending.calls}
-        steps: Any = StepsToConvert(list(self.session.memory.steps), full_steps)
+            is_recalled = conversation.recovery is not None  # Then no sandbox has the files.
+            files = (
+                attachments.written_files()
+                if attachments and is_recalled
+                else self.loop.actions.written_files()
+            )
+        shared: dict[str, Any] = {
+            "token_usage": spent.reported_usage,
+            "cost": spent.cost,
+            "files": files,
+            "calls": ending.calls,
+        }
+        steps: Any = StepsToConvert(list(conversation.state.memory.steps), full_steps)
         timing = Timing(began, time.time())
         self.ending = ending
         self.result = RunResult(
-            ending.output,
-            ending.state,
-            steps,
-            spent.usage,
-            timing,
-            run_id=self.id,
-            reason=ending.reason,
-            **shared,
+            ending.output, ending.state, steps, timing=timing, run_id=self.id, reason=ending.reason, **shared
         )
-        if not announce:
-            return
-        try:
-            fields = {"state": ending.state, "output": ending.output, "error": ending.reason}
-            self.emit(events.RunFinished, token_usage=spent.usage, **fields, **shared)
-        except Failed as failure:  # The store cannot take the ending, so that is the ending.
-            self._conclude(Ending.of(failure), began)
+        if announce:
+            try:
+                self.loop.emit(
+                    events.RunFinished,
+                    state=ending.state,
+                    output=ending.output,
+                    error=ending.reason,
+                    **shared,
+                )
+            except Failed as failure:  # The store cannot take the ending, so that is the ending.
+                self._conclude(Ending.of(failure), began)
 
     def _report(self, outer_token: CancelToken) -> None:
         """Raise what the ending calls for. A stop that came from above goes on upward."""
         assert self.ending is not None
-        if not self.ending.is_answer:
+        if self.ending.state not in ANSWERED:
             outer_token.check()
         if self.ending.failure is not None:
             with suppress(AttributeError):
                 self.ending.failure.result = self.result  # type: ignore[attr-defined]
             raise self.ending.failure
 
-    def _make_console(self) -> Listener | None:
-        if self.tree.watch.quiet or self.agent.logger.level <= LogLevel.OFF:
-            return None
-        from hutch._console.view import ConsoleView
 
-        return ConsoleView(self.agent.logger)
+current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("hutch_run", default=None)

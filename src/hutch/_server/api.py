@@ -15,9 +15,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from hutch._agent.runner import AgentRunner
 from hutch._export.export import MEDIA_TYPES, export_run
 from hutch._export.pictures import as_png
-from hutch._run.opening import new_run_id
+from hutch._run.run import new_run_id
 from hutch._server import following, wire
 from hutch._server.bodies import query, read_body, whole_number
 from hutch._server.job import in_thread
@@ -96,7 +97,7 @@ class Api:
                 "name": agent.name,
                 "description": agent.description,
                 "type": type(agent).__name__,
-                "model_id": agent._caller().model_id,
+                "model_id": AgentRunner(agent).model_id,
                 "tools": listed(agent.tools),
                 "managed_agents": listed(agent.managed_agents),
                 "has_approver": agent.approve is not None,

@@ -19,6 +19,7 @@ from starlette.routing import Match, Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from hutch._agent.base import MultiStepAgent
+from hutch._agent.runner import AgentRunner
 from hutch._server.api import Api
 from hutch._server.completions import Completions
 from hutch._server.conversation import Conversation
@@ -27,6 +28,7 @@ from hutch._server.limits import Limits
 from hutch._server.problems import Problem, not_found
 from hutch._server.runner import Runner
 from hutch._store.store import open_store
+from hutch._values.secrets import redact_error
 
 logger = logging.getLogger("hutch.server")
 
@@ -110,7 +112,7 @@ def _remove_own(folder: str, pid: int) -> None:
 
 def _check_servable(conversation: Conversation) -> None:
     try:
-        conversation.agent._check_ready()
+        AgentRunner(conversation.agent).check_ready()
     finally:
         conversation.close()
 
@@ -123,7 +125,7 @@ def _problem(error: Exception, scope: Scope) -> Problem:
         return Problem(error.status_code, "invalid_request", f"{request}: {error.detail}.", error.headers)
     problem = Problem.of(error)
     if problem.status == 500:
-        logger.error("A request failed.", exc_info=error)
+        logger.error("A request failed.", exc_info=redact_error(error))
     return problem
 
 

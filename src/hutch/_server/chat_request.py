@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from hutch._run.opening import new_run_id
+from hutch._run.run import new_run_id
 from hutch._server.limits import Limits
 from hutch._server.orders import Order, decoded_files
 from hutch._server.problems import invalid

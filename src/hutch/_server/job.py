@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from hutch import events
 from hutch._control.threads import spawn
+from hutch._run.publisher import EventOptions
 from hutch._run.run import Run
-from hutch._run.tree import Watch
 from hutch._types.result import RunResult
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ async def in_thread(function: Callable[..., T], *args: Any) -> T:
 class Job:
     def __init__(self, run_id: str) -> None:
         self.id = run_id
-        self.watch = Watch([self._hear], quiet=True, stream=True)
+        self.events = EventOptions([self._hear], quiet=True, stream=True)
         self.turn = threading.Event()
         """Set when the run may leave the queue."""
         self.recorded = asyncio.Event()

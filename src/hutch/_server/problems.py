@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from hutch._types.errors import RunBusyError, StoreError
+from hutch._types.errors import RunBusyError, RunSupersededError, StoreError
 
 if TYPE_CHECKING:
     from starlette.responses import Response
@@ -25,6 +25,8 @@ class Problem(Exception):
             return error
         if isinstance(error, RunBusyError):
             return cls(409, "run_busy", str(error))
+        if isinstance(error, RunSupersededError):
+            return cls(409, "superseded", str(error))
         if isinstance(error, StoreError):
             return cls(503, "store_unavailable", str(error))
         return cls(500, "internal_error", f"The server failed with {type(error).__name__}. See its log.")

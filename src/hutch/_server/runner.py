@@ -20,7 +20,8 @@ from hutch._server.orders import Order
 from hutch._server.problems import Problem, not_found
 from hutch._server.shelf import Shelf
 from hutch._store.store import RunInfo, RunStore
-from hutch._types.errors import RunBusyError, StoreError
+from hutch._types.errors import RunBusyError, RunSupersededError, StoreError
+from hutch._values.secrets import redact_error
 
 logger = logging.getLogger("hutch.server")
 
@@ -64,12 +65,10 @@ class Runner:
         if await in_thread(self.store.info, order.run_id) or order.run_id in self.jobs:
             raise Problem(409, "run_exists", f"There is a run {order.run_id!r} already. Choose another id.")
         self.check_room()
-        kept = self._shelf.take(earlier.id, earlier.last_seq) if earlier else None
+        kept = self._shelf.take(earlier.id) if earlier else None
 
         def drive(job: Job, conversation: Conversation) -> None:
-            if earlier and not kept:
-                conversation.recall(earlier.id)
-            job.drive(conversation.new_run(order, job.watch), partial(order.hand_to, self.store))
+            job.drive(conversation.new_run(order, job.events), partial(order.hand_to, self.store))
 
         return await self._launch(order.run_id, drive, kept)
 
@@ -82,6 +81,8 @@ class Runner:
         """The answer is stored first. A driver looks for answers after it lets go, so none is missed."""
         info = await self.info(run_id)
         self._check_own(info)
+        if info.state == "superseded":
+            raise RunSupersededError(run_id, info.followed_by)
         if info.state == "running" and self.agent.approve is not None:
             raise Problem(409, "run_busy", "This agent's own approve= function answers its calls.")
         if run_id not in self.jobs and info.state == "awaiting_approval":
@@ -172,8 +173,8 @@ class Runner:
         except Exception as error:
             if not job.recorded.is_set():
                 job.refusal = error
-            elif not isinstance(error, RunBusyError):  # Else another server took the answer first.
-                logger.exception("Run %r could not be carried on.", job.id)
+            elif not isinstance(error, RunBusyError | RunSupersededError):  # Else another was quicker.
+                logger.error("Run %r could not be carried on.", job.id, exc_info=redact_error(error))
             job.result = job.result if isinstance(error, RunBusyError) else None
         except asyncio.CancelledError:
             job.cancel()
@@ -181,7 +182,7 @@ class Runner:
         finally:
             self._retire(job)
             if conversation is not None:
-                self._shelf.put(job.id, job.last_seq if job.result and job.has_ended else None, conversation)
+                self._shelf.put(job.id, conversation, is_usable=bool(job.result and job.has_ended))
         if job.result is not None:
             logger.info("Run %r: %s", job.id, job.result.state)
 
@@ -224,4 +225,4 @@ class Runner:
 
 
 def _carry_on(job: Job, conversation: Conversation) -> None:
-    job.drive(conversation.resumed_run(job.id, job.watch))
+    job.drive(conversation.resumed_run(job.id, job.events))

@@ -15,7 +15,6 @@ _KEPT_SECONDS = 15 * 60
 
 class _Kept(NamedTuple):
     conversation: Conversation
-    last_seq: int
     expiry: asyncio.TimerHandle
 
 
@@ -25,27 +24,22 @@ class Shelf:
         self._closing: list[Future[None]] = []
         self._is_closed = False
 
-    def put(self, run_id: str, last_seq: int | None, conversation: Conversation) -> None:
-        """`last_seq` is the last event that the conversation knows of, or None if it is of no more use."""
-        if last_seq is None or self._is_closed:
+    def put(self, run_id: str, conversation: Conversation, *, is_usable: bool) -> None:
+        if not is_usable or self._is_closed:
             self._close(conversation)
             return
         self._drop(run_id)
         expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._drop, run_id)
-        self._kept[run_id] = _Kept(conversation, last_seq, expiry)
+        self._kept[run_id] = _Kept(conversation, expiry)
         if len(self._kept) > _MOST_KEPT:
             self._drop(next(iter(self._kept)))
 
-    def take(self, run_id: str, last_seq: int) -> Conversation | None:
-        """The conversation that ended with this run, unless another process has taken the run further."""
-        kept = self._kept.pop(run_id, None)
-        if kept is None:
+    def take(self, run_id: str) -> Conversation | None:
+        """The conversation that ended with this run."""
+        if (kept := self._kept.pop(run_id, None)) is None:
             return None
         kept.expiry.cancel()
-        if kept.last_seq == last_seq:
-            return kept.conversation
-        self._close(kept.conversation)
-        return None
+        return kept.conversation
 
     async def aclose(self) -> None:
         self._is_closed = True

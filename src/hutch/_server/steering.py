@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 
-from hutch import events
+from hutch._memory.transcript import read_transcript
 from hutch._server.problems import Problem, not_found
 from hutch._store.store import RunInfo, RunStore
 
@@ -41,7 +41,7 @@ def give_answer(store: RunStore, run_id: str, call_id: str, approved: bool) -> b
 def deny_unanswered(store: RunStore, run_id: str) -> None:
     waiting, _ = _approvals(store, run_id)
     with _answering:
-        for call_id in waiting.keys() - answers_to(store, run_id, waiting).keys():
+        for call_id in waiting - answers_to(store, run_id, waiting).keys():
             store.put(run_id, _answer_key(call_id), False)
 
 
@@ -54,19 +54,11 @@ def untaken_answers(store: RunStore, run_id: str) -> dict[str, bool]:
     return answers_to(store, run_id, _approvals(store, run_id)[0])
 
 
-def _approvals(store: RunStore, run_id: str) -> tuple[dict[str, str], dict[str, bool]]:
-    """By the call's id: the run of each call that waits, and the answer to each that has one."""
-    waiting: dict[str, str] = {}
-    answered: dict[str, bool] = {}
-    for event in store.events(run_id):
-        if isinstance(event, events.ApprovalRequested):
-            waiting[event.call.id] = event.run_id
-        elif isinstance(event, events.ApprovalAnswered):
-            waiting.pop(event.call.id, None)
-            answered[event.call.id] = event.approved
-        elif isinstance(event, events.StepFinished):
-            waiting = {call_id: owner for call_id, owner in waiting.items() if owner != event.run_id}
-    return waiting, answered
+def _approvals(store: RunStore, run_id: str) -> tuple[set[str], dict[str, bool | None]]:
+    """The ids of the calls that wait, and the answer to each call that has one."""
+    run = read_transcript(store.events(run_id))
+    calls = [call for one in run.with_sub_runs() for call in one.calls() if call.approved is not None]
+    return {call.call.id for _, call in run.waiting_calls()}, {call.call.id: call.approved for call in calls}
 
 
 def _answer_key(call_id: str) -> str:

@@ -25,7 +25,7 @@ def run_url(run_id: str) -> str:
 
 def run_summary(info: RunInfo, state: str) -> Json:
     names = ("id", "task", "agent_name", "agent_type", "model_id", "started_at", "finished_at", "steps")
-    summary = {name: getattr(info, name) for name in (*names, "cost", "last_seq")}
+    summary = {name: getattr(info, name) for name in (*names, "cost", "last_seq", "followed_by")}
     return {**summary, "state": state, "token_usage": info.token_usage.dict()}
 
 
@@ -40,11 +40,11 @@ def run_details(store: RunStore, info: RunInfo, state: str) -> Json:
         "calls": [],
         "files": [],
     }
-    if info.finished_at is not None and isinstance(
-        last := event_at(store, info.id, info.last_seq), events.RunFinished
-    ):
+    if info.finished_at is not None and (last := store.ending(info.id)):
         ending = _ending(store, info.id, last)
         details |= {name: ending[name] for name in ("output", "error", "calls", "files")}
+    if info.state == "superseded":
+        details["calls"] = []
     return details
 
 

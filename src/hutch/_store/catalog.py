@@ -10,6 +10,7 @@ from typing import Any
 
 from hutch._store.backend import Backend
 from hutch._types.messages import TokenUsage
+from hutch._types.result import ANSWERED
 from hutch._types.steps import ActionStep
 from hutch.events import Event, ModelReplied, RunFinished, RunStarted, StepFinished
 
@@ -31,6 +32,7 @@ class RunInfo:
     """A top-level run, with its sub-agents' tokens and cost. `task` is cut at `LONGEST_TASK` characters.
 
     `state` is that of the run's end; without one it is "running", or "interrupted" if nobody drives it.
+    A run that had no answer when a follow-up started is "superseded".
     """
 
     id: str
@@ -47,6 +49,7 @@ class RunInfo:
     cost: float | None
     last_seq: int
     updated_at: float
+    followed_by: str | None = None
 
     @property
     def token_usage(self) -> TokenUsage:
@@ -56,8 +59,13 @@ class RunInfo:
 _LATEST = "FROM hutch_events WHERE root_id = hutch_runs.id ORDER BY seq DESC LIMIT 1"
 _SELECT = f"""
     SELECT id, task, agent_name, agent_type, model_id, state, started_at, finished_at, steps,
-        input_tokens, output_tokens, cost, (SELECT seq {_LATEST}), (SELECT happened_at {_LATEST})
+        input_tokens, output_tokens, cost, (SELECT seq {_LATEST}), (SELECT happened_at {_LATEST}),
+        followed_by
     FROM hutch_runs"""
+_CLOSE = f"""
+    UPDATE hutch_runs SET followed_by = ?, finished_at = COALESCE(finished_at, ?),
+        state = CASE WHEN state IN {ANSWERED} THEN state ELSE 'superseded' END
+    WHERE id = ?"""
 
 
 def select(backend: Backend, conditions: Sequence[Change], limit: int | None) -> list[RunInfo]:
@@ -84,10 +92,16 @@ def matching(search: str) -> list[Change]:
     return [("search_text LIKE ? ESCAPE '!'", [f"%{word}%"]) for word in words]
 
 
-def change_for(root_id: str, event: Event) -> Change | None:
-    """What `event` does to its run's row."""
+def changes_for(root_id: str, event: Event) -> list[Change]:
+    """What `event` does to its run's row, and to those of the runs that it follows."""
+    followed = event._follows if isinstance(event, RunStarted) else ()
+    closing = [(_CLOSE, (root_id, event.timestamp, run_id)) for run_id in followed]
+    return [*filter(None, [_own_change(root_id, event)]), *closing]
+
+
+def _own_change(root_id: str, event: Event) -> Change | None:
     if isinstance(event, ModelReplied):
-        usage = event.message.token_usage or TokenUsage(0, 0)
+        usage = event.message.counted_usage or TokenUsage(0, 0)
         return (
             "UPDATE hutch_runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
             "cost = cost + ? WHERE id = ?",

@@ -28,7 +28,7 @@ class Entry:
 
     row: tuple[str, int, str, float, bytes]
     blobs: dict[str, bytes]
-    change: catalog.Change | None
+    changes: list[catalog.Change]
     attempted: bool = False
 
     @property
@@ -49,7 +49,7 @@ def encode(root_id: str, event: Event) -> Entry:
         members["sandbox"] = dict(members["sandbox"])
     data = sealed(encoder.row(members), _place(event.seq, event.type))
     row = (root_id, event.seq, event.type, event.timestamp, data)
-    return Entry(row, encoder.blobs, catalog.change_for(root_id, event))
+    return Entry(row, encoder.blobs, catalog.changes_for(root_id, event))
 
 
 def decode(root_id: str, row: tuple[int, str, float, bytes], decoder: Decoder) -> Event | None:

@@ -210,9 +210,8 @@ class Journal:
         for claim, some in fresh.items():
             used = {digest: data for entry in some for digest, data in entry.blobs.items()}
             blobs.save(query, claim.run_id, blobs.EVENTS, used)
-        for entry in entries:
-            if entry.change is not None:
-                query(*entry.change)
+        for change in (change for entry in entries for change in entry.changes):
+            query(*change)
         for entry in entries:
             entry.attempted = True
         return lost

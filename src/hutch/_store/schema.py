@@ -45,6 +45,7 @@ MIGRATIONS: list[list[str]] = [
         "CREATE INDEX hutch_blob_uses_by_digest ON hutch_blob_uses (digest)",
         "CREATE TABLE hutch_claims (root_id TEXT PRIMARY KEY, token TEXT NOT NULL)",
     ],
+    ["ALTER TABLE hutch_runs ADD COLUMN followed_by TEXT"],
 ]
 
 

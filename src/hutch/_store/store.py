@@ -121,6 +121,17 @@ class RunStore:
                     return [StoredFile(**file) for file in ending["files"]]
         return []
 
+    def ending(self, root_id: str) -> RunFinished | None:
+        """How the run last ended. Calls that outlasted it are recorded after that."""
+        self._journal.flush(root_id)
+        sql = "SELECT MAX(seq) FROM hutch_events WHERE root_id = ? AND type = ? AND seq < ?"
+        seq = 1 << 62
+        while (seq := self._backend.read(sql, (root_id, RunFinished.type, seq))[0][0]) is not None:
+            event = next(self.events(root_id, after=seq - 1))
+            if isinstance(event, RunFinished) and event.run_id == root_id:
+                return event
+        return None
+
     def read_file(self, file: StoredFile) -> bytes:
         if file.digest is None:
             raise StoreError(f"Only the name of {file.name!r} was kept: it was too large, or unreadable.")
@@ -182,6 +193,7 @@ class RunStore:
             query("DELETE FROM hutch_events WHERE root_id = ?", (run_id,))
             query("DELETE FROM hutch_attachments WHERE root_id = ?", (run_id,))
             query("DELETE FROM hutch_runs WHERE id = ?", (run_id,))
+            query("UPDATE hutch_runs SET followed_by = NULL WHERE followed_by = ?", (run_id,))
 
         with self.claim(run_id):
             attached = self._backend.read("SELECT 1 FROM hutch_attachments WHERE root_id = ?", (run_id,))

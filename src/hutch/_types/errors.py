@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from hutch._types.messages import ToolCall
-    from hutch._types.result import RunResult
+from hutch._types.messages import ToolCall
+from hutch._types.result import RunResult
 
 
 class AgentError(Exception):
@@ -104,6 +103,21 @@ class StoreError(RuntimeError):
 
 class UnknownRunError(StoreError):
     """The id names no run, or several. The store itself is sound."""
+
+
+class RunSupersededError(StoreError):
+    """The run had stopped short of an answer when its conversation went on without it."""
+
+    def __init__(self, run_id: str, follow_up: str | None = None) -> None:
+        super().__init__(run_id, follow_up)
+
+    def __str__(self) -> str:
+        run_id, follow_up = self.args
+        instead = f" Resume or continue {follow_up!r} instead." if follow_up else ""
+        return (
+            f"Run {run_id!r} was closed by a follow-up, so it cannot be resumed, and any approval that it "
+            f"waited for has lapsed.{instead}"
+        )
 
 
 class RunBusyError(StoreError):

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 from hutch._types.messages import Timing, TokenUsage, ToolCall
 from hutch._values.plain import to_plain
 
+ANSWERED = ("success", "max_steps_error")
+"""The states of a run that came to its end, and so cannot go on."""
+
 
 @dataclass(frozen=True)
 class StepsToConvert:

@@ -5,15 +5,13 @@ it. So this path runs as little code as it can.
 """
 
 import _thread
-import contextlib
 import ctypes
 import os
 import resource
 import socket
 import sys
 import warnings
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from . import repair
 from .line import NO_SIGPIPE, Line
@@ -26,10 +24,9 @@ _bare_fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
 class Checkpoints:
-    def __init__(self, line: Line, mediated: bool, write_snapshot: Callable[[socket.socket], None]) -> None:
+    def __init__(self, line: Line, mediated: bool) -> None:
         self._line = line.socket
         self._mediated = mediated
-        self._write_snapshot = write_snapshot
         self._children: list[int] = []
 
     def save(self, generation: int, channel: socket.socket) -> socket.socket | None:
@@ -69,25 +66,9 @@ class Checkpoints:
         if not self._line.recv(1, _socket.MSG_PEEK):  # Most checkpoints never get further than this.
             os._exit(0)
         line = Line(self._line)
-        while messages := line.wait():
-            for message in messages:
-                end = line.take_socket()
-                if message["op"] == "wake":
-                    return end
-                with end, contextlib.suppress(OSError):  # A failed snapshot must not cost the checkpoint.
-                    if self._fork(b'{"op": "snapshot"}\n'):
-                        self._take_snapshot(end)
-                line.send({"op": "forked"})
-        os._exit(0)
-
-    def _take_snapshot(self, destination: socket.socket) -> NoReturn:
-        try:
-            silence = os.open(os.devnull, os.O_WRONLY)
-            for descriptor in (1, 2):  # What `__reduce__` prints is no part of the next step's output.
-                os.dup2(silence, descriptor)
-            self._write_snapshot(destination)
-        finally:
+        if not line.wait():
             os._exit(0)
+        return line.take_socket()  # The only message is "wake".
 
 
 def _socket_pair() -> Any:

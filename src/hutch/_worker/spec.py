@@ -4,8 +4,6 @@ import os
 import sys
 from typing import TypedDict
 
-SNAPSHOT_SECONDS = 120
-
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot.py")
 
 

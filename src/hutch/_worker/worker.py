@@ -40,7 +40,7 @@ class Worker:
         self._is_tied = False
         self._pid = os.getpid()
         self._mailbox = Mailbox(channel, self._answer_aside)
-        self._checkpoints = Checkpoints(line, mediated, self._write_snapshot)
+        self._checkpoints = Checkpoints(line, mediated)
         self._values = WorkerValues(self._use_exposed)
         self._interpreter = Interpreter(
             spec["imports"], spec["max_operations"], self._call, spec["max_output"]
@@ -197,11 +197,6 @@ class Worker:
         # What a `__reduce__` prints belongs to no step.
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             return snapshot.dump(namespace, self._values, sources=sources, home=self._workspace), {}
-
-    def _write_snapshot(self, destination: socket.socket) -> None:
-        blob, _ = self._snapshot(None)
-        for buffer in frames.pack(frames.DONE, 0, [blob]):
-            destination.sendall(buffer)
 
 
 def rehearse_step(values: WorkerValues, interpreter: Interpreter) -> None:

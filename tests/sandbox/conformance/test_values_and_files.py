@@ -10,7 +10,8 @@ import sqlite3
 import pytest
 from support.needs import need_module
 
-from hutch import InterpreterError, SandboxError
+from hutch import InterpreterError
+from hutch._code.executors.factory import SandboxFactory
 from hutch._executors.base import StepHooks
 
 
@@ -118,14 +119,14 @@ def test_saved_files_can_be_put_back(make):
     assert sandbox("open('d/a.txt').read()").output == "A"
 
 
-def test_a_fresh_sandbox_has_the_seed_and_nothing_else(make):
+def test_a_fresh_sandbox_has_the_setup_and_nothing_else(make):
     sandbox = make()
     sandbox.send_variables({"rate": 2})
     sandbox("def scale(n): return n * rate")
-    sandbox._execute("private = 1", StepHooks())
-    for fresh in (sandbox._sibling(), sandbox):
+    factory = SandboxFactory(sandbox, exclusive=False)
+    factory.new()._execute("private = 1", StepHooks())
+    for fresh in (factory.new(), factory.renew(sandbox)):
         with fresh:
-            fresh._reseed()
             assert set(fresh.state) == {"rate", "scale"}
             assert fresh._execute("scale(4)", StepHooks()).output == 8
 
@@ -136,12 +137,12 @@ def test_a_snapshot_is_of_its_moment_and_outlives_later_steps(make):
         "import os, time\nclass Slow:\n    def __reduce__(self):\n        print('noise'); time.sleep(0.2)\n"
         "        return int, ()\nslow = Slow()\nx = [1]\ndef f(): return x\ngen = (n for n in x)"
     )
-    pending = sandbox._begin_snapshot()
+    saved = sandbox._snapshot()
     assert sandbox("x.append(2)").logs == ""
     with pytest.raises(InterpreterError):
         sandbox("os._exit(1)")
     other = make(["os"])
-    assert list(other._restore(pending.result(60))) == ["gen"]
+    assert list(other._restore(saved)) == ["gen"]
     assert other("f()").output == [1]
     assert (sandbox("x").output, sandbox.state["_print_outputs"]) == ([1, 2], "")
 
@@ -150,7 +151,7 @@ def test_a_snapshot_that_crashes_harms_nothing(make):
     sandbox = make(["os"])
     assert make()._restore(sandbox._snapshot()) == {}
     sandbox("import os\nclass Bomb:\n    def __reduce__(self): os._exit(1)\nbomb = Bomb()\nx = 1")
-    with pytest.raises(SandboxError, match="could not be saved"):
+    with pytest.raises(InterpreterError, match="crashed"):
         sandbox._snapshot()
     with pytest.raises(InterpreterError, match="damaged"):
         sandbox._restore(b"nonsense")

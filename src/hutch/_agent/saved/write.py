@@ -11,9 +11,9 @@ import warnings
 from typing import Any
 
 from hutch._agent.checks import team_of
-from hutch._builtin_tools.final_answer import FinalAnswerTool
 from hutch._models.resolve import model_class
 from hutch._run.budget import Budget
+from hutch._tools.final_answer import FinalAnswerTool
 from hutch._tools.saving.script import Script
 from hutch._tools.saving.source import NameClash, Unsavable
 from hutch._tools.saving.write import recipe_of, requirements_file, requirements_of, tool_to_dict

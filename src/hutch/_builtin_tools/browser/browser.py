@@ -18,7 +18,7 @@ from hutch._builtin_tools.checks import check_count, check_positive
 from hutch._builtin_tools.web.addresses import AddressRule, AllowPrivate
 from hutch._control.cancel import current_token
 from hutch._control.threads import schedule, shared_loop, wait
-from hutch._run_scope import current_memory
+from hutch._memory.state import current_memory
 from hutch._tools.tool import Tool
 from hutch._values.extras import require
 

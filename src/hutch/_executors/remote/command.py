@@ -12,25 +12,25 @@ from hutch._executors.remote.sandbox import RemoteOptions, RemoteSandbox
 from hutch._executors.remote.transport import ProcessTransport, Transport
 
 
-class CommandExecutor(RemoteSandbox):
-    """Runs code in the Python that a command starts, wherever that is. Tools run in this process.
-
-    Nothing needs installing on the far side. The worker confines itself there as it does locally, and
-    refuses to run if it cannot, unless `isolation="none"`.
-
-    Args:
-        command: Starts Python 3.11 or newer with its standard input and output attached, such as
-            `["ssh", "box", "python3"]`. Python's own options are added at its end.
-        additional_authorized_imports: Modules beyond the default list. They must be installed there.
-        **options: `LocalPythonExecutor`'s keywords, whose paths are the far side's, and `connection_timeout`.
-    """
-
+class CommandSandbox(RemoteSandbox):
     def __init__(
         self,
         command: str | Sequence[StrPath],
         additional_authorized_imports: Iterable[str] | None = None,
         **options: Unpack[RemoteOptions],
     ) -> None:
+        """Runs code in the Python that a command starts, wherever that is. Tools run in this process.
+
+        Nothing needs installing on the far side. The worker confines itself there as it does locally, and
+        refuses to run if it cannot, unless `isolation="none"`.
+
+        Args:
+            command: Starts Python 3.11 or newer with its standard input and output attached, such as
+                `["ssh", "box", "python3"]`. Python's own options are added at its end.
+            additional_authorized_imports: Modules beyond the default list. They must be installed there.
+            **options: `LocalPythonExecutor`'s keywords, whose paths are the far side's, and
+                `connection_timeout`.
+        """
         self._command = check_words("command", command)
         if not self._command:
             raise ValueError('command is empty. Give one that starts a Python: ["ssh", "box", "python3"].')

@@ -41,27 +41,7 @@ class Mount(NamedTuple):
     is_writable: bool
 
 
-class DockerExecutor(RemoteSandbox):
-    """Runs code in a Docker or Podman container. Tools run in this process.
-
-    The container has no network, no capabilities, a read-only root and a user other than root, and it
-    ends when this process does.
-
-    Args:
-        additional_authorized_imports: Modules beyond the default list. The stock image gets them installed.
-        logger: Is told when an image is being built.
-        image: One with Python 3.11 or newer. By default, the stock image of this Python's version.
-        packages: What pip installs on top of it. The result is built once, and kept.
-        mounts: Host paths to show, each `"HOST:CONTAINER"`, which is read-only, or `"HOST:CONTAINER:rw"`.
-        engine: `"docker"`, `"podman"` or a path. By default, Docker if it answers, and otherwise Podman.
-        python: The image's Python.
-        user: Who runs the code. By default this process's user, or `nobody` in place of root.
-        cpus: How many CPUs the container may keep busy.
-        pull: Whether an image that is missing may be fetched.
-        run_args: More arguments for the engine's `run`.
-        **options: `LocalPythonExecutor`'s keywords, whose paths are mounted, and `connection_timeout`.
-    """
-
+class DockerSandbox(RemoteSandbox):
     _boundary = "container"
     _how_to_install = "Add each to packages=, or choose an image= that has it."
     _how_to_gain_access = "Change its owner or its permissions, or choose another with user=."
@@ -88,6 +68,25 @@ class DockerExecutor(RemoteSandbox):
         container_run_kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[RemoteOptions],
     ) -> None:
+        """Runs code in a Docker or Podman container. Tools run in this process.
+
+        The container has no network, no capabilities, a read-only root and a user other than root, and it
+        ends when this process does.
+
+        Args:
+            additional_authorized_imports: Modules beyond the default list. The stock image gets them.
+            logger: Is told when an image is being built.
+            image: One with Python 3.11 or newer. By default, the stock image of this Python's version.
+            packages: What pip installs on top of it. The result is built once, and kept.
+            mounts: Host paths to show, each `"HOST:CONTAINER"`, which is read-only, or `"HOST:CONTAINER:rw"`.
+            engine: `"docker"`, `"podman"` or a path. By default, Docker if it answers, and otherwise Podman.
+            python: The image's Python.
+            user: Who runs the code. By default this process's user, or `nobody` in place of root.
+            cpus: How many CPUs the container may keep busy.
+            pull: Whether an image that is missing may be fetched.
+            run_args: More arguments for the engine's `run`.
+            **options: `LocalPythonExecutor`'s keywords, whose paths are mounted, and `connection_timeout`.
+        """
         installing.check_no_pickle(allow_pickle)
         if ports := [name for name in ("host", "port") if name in options]:
             raise TypeError(f"{ports[0]} has no meaning here: no port is published. Leave it out.")

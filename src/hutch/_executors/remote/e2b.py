@@ -37,22 +37,7 @@ class _Order:
     announce: Callable[[str], object]
 
 
-class E2BExecutor(RemoteSandbox):
-    """Runs code in a virtual machine of the E2B service. Tools run in this process.
-
-    Args:
-        additional_authorized_imports: Modules beyond the default list. The default template gets them
-            installed.
-        logger: Is told when packages are being installed.
-        template: One with Python 3.11 or newer.
-        packages: What pip installs in each new sandbox.
-        python: The template's Python.
-        timeout: The sandbox's lease in seconds. It is renewed until `cleanup`, so this is how long the
-            sandbox can outlive a host that was killed.
-        **options: `LocalPythonExecutor`'s keywords, whose paths are the sandbox's, `connection_timeout`,
-            and the other keywords of the SDK's `Sandbox.create`, such as `api_key`.
-    """
-
+class E2BSandbox(RemoteSandbox):
     _boundary = "e2b"
     _how_to_install = "Add each to packages=, or choose a template= that has it."
 
@@ -69,6 +54,20 @@ class E2BExecutor(RemoteSandbox):
         additional_imports: Iterable[str] | None = None,
         **options: Any,
     ) -> None:
+        """Runs code in a virtual machine of the E2B service. Tools run in this process.
+
+        Args:
+            additional_authorized_imports: Modules beyond the default list. The default template gets them
+                installed.
+            logger: Is told when packages are being installed.
+            template: One with Python 3.11 or newer.
+            packages: What pip installs in each new sandbox.
+            python: The template's Python.
+            timeout: The sandbox's lease in seconds. It is renewed until `cleanup`, so this is how long the
+                sandbox can outlive a host that was killed.
+            **options: `LocalPythonExecutor`'s keywords, whose paths are the sandbox's, `connection_timeout`,
+                and the other keywords of the SDK's `Sandbox.create`, such as `api_key`.
+        """
         installing.check_no_pickle(allow_pickle)
         if type(timeout) is not int or timeout < 1:
             raise ValueError(f"timeout must be a positive whole number of seconds, not {timeout!r}.")

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import threading
 import weakref
-from concurrent.futures import Future
 from typing import Any, cast
 
-from hutch._control import threads
 from hutch._executors.link import CHANNEL_BROKE, Arrival, Link
-from hutch._executors.remote.connection import Connection, Declined
+from hutch._executors.remote.connection import Connection
 from hutch._types.errors import SandboxError
 from hutch._worker import frames
 from hutch._worker.line import Message
@@ -100,20 +97,6 @@ class RemoteLink(Link):
         self._reader = frames.FrameReader(self._max_frame)
         message = json.dumps({"op": "resume", "generation": generation})
         self.connection.post([pack(packets.RESUME, self._channel, message.encode())])
-
-    def snapshot(self, generation: int) -> Future[bytes]:
-        answer = self.connection.ask({"op": "snapshot", "generation": generation}, max_bytes=self._max_frame)
-
-        def collect() -> bytes:
-            with contextlib.suppress(Declined):
-                frame, start = self.connection.result(answer, cancellable=False), frames.HEADER.size
-                if len(frame) >= start and frames.HEADER.unpack_from(frame)[2] == len(frame) - start:
-                    return bytes(memoryview(frame)[start:])
-            raise SandboxError(
-                "The variables could not be saved: that took too long or too much memory, or crashed."
-            )
-
-        return threads.spawn(collect)
 
     def close(self) -> None:
         self._finalizer()

@@ -6,15 +6,14 @@ import copy
 import logging
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypedDict, get_args
+from typing import Any, Self, get_args
 
 from hutch._executors import options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
-from hutch._executors.local import Isolation
-from hutch._executors.options import DEFAULT_MAX_OUTPUT, Limits, StrPath, in_bytes
+from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, SandboxOptions, StrPath, in_bytes
 from hutch._executors.remote.connection import Connection
 from hutch._executors.remote.link import RemoteLink
 from hutch._executors.remote.mirror import Mirror
@@ -28,24 +27,9 @@ logger = logging.getLogger("hutch")
 _FAR_FACTS = ("isolation", "landlock_abi", "seccomp", "mediated", "self_test", "python", "unavailable")
 
 
-class RemoteOptions(TypedDict, total=False):
+class RemoteOptions(SandboxOptions, total=False):
     """`LocalPythonExecutor`'s keywords, and how long a connection may be silent before it counts as lost."""
 
-    max_print_outputs_length: int | None
-    additional_functions: Mapping[str, Callable[..., Any]] | None
-    timeout_seconds: float | None
-    memory_mb: float | None
-    disk_mb: float | None
-    output_mb: float | None
-    max_processes: int
-    max_operations: int | None
-    workspace: StrPath | None
-    read: StrPath | Iterable[StrPath] | None
-    write: StrPath | Iterable[StrPath] | None
-    env: Mapping[str, str] | None
-    allow_network: bool
-    allow_subprocess: bool
-    isolation: Isolation
     connection_timeout: float
 
 
@@ -123,6 +107,11 @@ class RemoteSandbox(IsolatedSandbox):
             "write": ["/"] if is_open else list(self._write.values()),
             **self._surroundings(),
         }
+
+    @property
+    def _is_sealed(self) -> bool:
+        ways_out = (self._chosen_workspace, self._write, self._allow_network, self._allow_subprocess)
+        return not any(ways_out) and self._isolation != "none"
 
     def _with_same_options(self) -> Self:
         twin = copy.copy(self)

@@ -45,6 +45,7 @@ const STATES = {
   budget_exceeded: ["Over budget", "bad"],
   error: ["Failed", "bad"],
   cancelled: ["Stopped", "idle"],
+  superseded: ["Closed", "idle"],
   interrupted: ["Interrupted", "idle"],
 };
 

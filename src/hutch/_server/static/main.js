@@ -105,6 +105,7 @@ function newTurn(run, earlier) {
 async function send(task, files) {
   const { signal } = leaving;
   const run = await post("api/runs", { task, files, continues: turns.at(-1)?.run.id });
+  turns.at(-1)?.follow(); // If it had no answer, it is closed now.
   if (signal.aborted) return;
   if (!turns.length) $("#thread").replaceChildren();
   const turn = newTurn({ ...run, task }, turns.at(-1));

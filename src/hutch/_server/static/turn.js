@@ -13,6 +13,7 @@ const MOST_PICTURES = 6;
 const EXPLANATIONS = {
   cancelled: "Nothing is lost, and no finished call is made again.",
   interrupted: "Its process ended. Nothing is lost, and no finished call is made again.",
+  superseded: "The conversation went on without it, so it makes no more calls.",
   max_steps_error: "The answer is only the model's best guess.",
 };
 
@@ -72,8 +73,8 @@ export class Turn {
 
   /** Take up what the list of runs says: another tab or server may have resumed this one. */
   hearOf(summary) {
-    if (!this.#following && (summary.last_seq > this.transcript.lastSeq || isLive(summary.state)))
-      this.follow();
+    const isNews = summary.last_seq > this.transcript.lastSeq || summary.state !== this.run.state;
+    if (!this.#following && (isNews || isLive(summary.state))) this.follow();
   }
 
   async steer(route, body) {
@@ -189,7 +190,7 @@ export class Turn {
   }
 
   #banner(state, ending) {
-    const text = (state !== "cancelled" && ending?.error) || EXPLANATIONS[state];
+    const text = (!["cancelled", "superseded"].includes(state) && ending?.error) || EXPLANATIONS[state];
     const canResume = ["cancelled", "interrupted", "error"].includes(state);
     const resume =
       canResume && h("button", { onclick: action(() => this.steer("resume")) }, icon("play"), "Resume");

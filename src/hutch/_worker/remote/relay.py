@@ -74,7 +74,6 @@ class Relay:
         self._channel_number = 0
         self._unsent: deque[memoryview] = deque()
         self._untaken = 0
-        self._snapshots: dict[socket.socket, int] = {}
         self._is_ready = False
         self._complaints = ""
         """What workers printed before one was ready."""
@@ -88,7 +87,7 @@ class Relay:
             channel = [self._channel] if self._channel else []
             has_room = self._is_ready and self._untaken < packets.WINDOW
             worker = [*channel, self._output] if has_room else []
-            watched: list[Any] = [self._wire, self._supervisor, *self._snapshots, *worker]
+            watched: list[Any] = [self._wire, self._supervisor, *worker]
             readable = select.select(watched, channel if self._unsent else [], [])[0]
             self._report(readable)
             if self._wire in readable:
@@ -128,8 +127,6 @@ class Relay:
             printed = self._read_output()
             self._untaken += len(printed)
             news = (printed and pack(packets.OUTPUT, 0, printed)) + news
-        for source in [each for each in self._snapshots if each in readable]:
-            news += self._read_snapshot(source)
         if news:
             self._wire.send(news)
 
@@ -145,12 +142,6 @@ class Relay:
             self._leave_channel()
         self._untaken += len(data)
         return pack(packets.CHANNEL, self._channel_number, data)
-
-    def _read_snapshot(self, source: socket.socket) -> bytes:
-        if data := _receive(source):
-            return pack(packets.PART, self._snapshots[source], data)
-        with source:
-            return pack(packets.END, self._snapshots.pop(source))
 
     def _notice(self, notice: Message) -> bytes:
         if not self._is_ready:
@@ -200,12 +191,6 @@ class Relay:
     def _answer(self, number: int, request: Message, data: bytes) -> None:
         try:
             match request["op"]:
-                case "snapshot":
-                    ours, theirs = socket.socketpair()
-                    with theirs:
-                        self._supervisor.send(request, theirs.fileno())
-                    self._snapshots[ours] = number
-                    return
                 case "written":
                     answer = self._files.written()
                 case "read":

@@ -7,7 +7,6 @@ The host says:                          The supervisor says:
   commit    keep this generation          stopped   the worker is dead, for this reason
   stop      kill the worker
   resume    carry on from a checkpoint
-  snapshot  have a checkpoint serialised
   input     the host is adding a file, which is not to be charged
 
 A generation counts the requests that have changed the variables. Generation 0 needs no checkpoint, since
@@ -77,7 +76,6 @@ class Cell:
         self._opened = time.monotonic()
         self._awaited = 0
         self._exit_code: int | None = None
-        self._snapshots: list[tuple[int, int]] = []
         self._closing_until: float | None = None
         premises.reactor.watch(host.fileno(), self._on_host)
         self._launch()
@@ -93,7 +91,7 @@ class Cell:
         pause_at = self._pause_at - (_SOONER_WHEN_STILL if is_still else 0)
         if self.is_closing or self._stopping or self._counting_until or time.monotonic() < pause_at:
             return
-        if group is None or (group.is_ready and not group.snapshots and not self._owes_snapshot(group)):
+        if group is None or group.is_ready:
             # Whatever the code left running can neither use the machine nor pass a limit unseen.
             self._paused = group is not None and group.signal(signal.SIGSTOP)
             self._premises.active.discard(self)
@@ -136,7 +134,7 @@ class Cell:
             case "input":
                 self._watch.free_disk += message["bytes"]
             case "begin":
-                self._watch.start_clock(message["seconds"])
+                self._watch.start_clock(message["seconds"], is_saving=message["is_saving"])
                 self._rouse(math.inf)
             case "commit" if group is not None:
                 group.committed = message["generation"]
@@ -152,9 +150,6 @@ class Cell:
                 self._stop(message["reason"], _CHECKPOINT_PATIENCE)
             case "resume":
                 self._resume(message["generation"], self._host.take_descriptor())
-            case "snapshot":
-                self._snapshots.append((message["generation"], self._host.take_descriptor()))
-                self._rouse(math.inf if self._pause_at == math.inf else PAUSE_AFTER_SECONDS)
 
     def _rouse(self, seconds: float) -> None:
         if self._paused and self._group is not None:
@@ -197,9 +192,6 @@ class Cell:
         self._rouse(PAUSE_AFTER_SECONDS)
 
     def _enforce(self, group: Group, thorough: bool) -> None:
-        for snapshot in group.snapshots:
-            if snapshot.pid and self._watch.is_snapshot_too_large(snapshot.pid):
-                snapshot.deadline = 0
         checkpoints = {each.pid for each in group.checkpoints.values() if each.pid}
         if limit := self._watch.breach(group.running(), checkpoints, thorough=thorough):
             self._stop(limit, _BREACH_PATIENCE)
@@ -221,7 +213,6 @@ class Cell:
             if group.worker is None:
                 self._try_next_mechanism(group)
         else:
-            self._hand_out_snapshots(group)
             group.retire()
             if group.worker is None:
                 self._stop("crash", 0)
@@ -237,23 +228,9 @@ class Cell:
         else:
             self._host.send({"op": "failed", "problem": None})
 
-    def _hand_out_snapshots(self, group: Group) -> None:
-        for generation, destination in list(self._snapshots):
-            if group.has_saved(generation):
-                group.ask_for_snapshot(generation, destination)
-            elif generation in group.checkpoints or (group.worker and generation >= group.committed):
-                continue  # It is being saved, or is about to be.
-            self._snapshots.remove((generation, destination))
-            os.close(destination)
-
-    def _owes_snapshot(self, group: Group) -> bool:
-        return bool(self._snapshots) or group.is_forking_snapshot
-
     def _can_stop(self, group: Group, reason: str, deadline: float) -> bool:
         if time.monotonic() > deadline:
             return True
-        if self._owes_snapshot(group):
-            return False
         if reason == "crash":
             return self._exit_code is not None
         # A worker that is killed before it has saved the accepted step would take that step with it.
@@ -302,7 +279,7 @@ class Cell:
     def _release(self) -> None:
         if self._host.fileno() < 0:
             return
-        for descriptor in (self._output, self._channel, *(each for _, each in self._snapshots)):
+        for descriptor in (self._output, self._channel):
             if descriptor is not None:
                 os.close(descriptor)
         self._host.close()

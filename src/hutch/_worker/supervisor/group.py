@@ -8,22 +8,19 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import math
 import signal
 import socket
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..confine.grants import writable
 from ..line import Line, Message
-from ..spec import SNAPSHOT_SECONDS, Spec
+from ..spec import Spec
 from . import processes
 from .mediator import Mediator
 from .reactor import Reactor
 
 _MAX_MESSAGE = 4096
-_MAX_SNAPSHOTS = 8
 
 
 @dataclass(eq=False)
@@ -31,8 +28,6 @@ class Member:
     line: Line
     pid: int | None = None
     """None from when its fork is announced until it has happened."""
-    snapshots_asked: int = 0
-    deadline: float = math.inf
 
 
 @dataclass
@@ -53,7 +48,6 @@ class Group:
         """The newest generation that the host has accepted. The worker may save the one after it."""
         self.worker: Member | None = self._enrol(line)
         self.checkpoints: dict[int, Member] = {}
-        self.snapshots: list[Member] = []
         self._mediator: Mediator | None = None
         self._forks_announced = 0
         self._forks_unexplained = 0
@@ -73,7 +67,7 @@ class Group:
         return found - self.sleeping() - self._killed
 
     def sleeping(self) -> set[int]:
-        return {member.pid for member in (*self.checkpoints.values(), *self.snapshots) if member.pid}
+        return {member.pid for member in self.checkpoints.values() if member.pid}
 
     def has_saved(self, generation: int) -> bool:
         return generation in self.checkpoints and self.checkpoints[generation].pid is not None
@@ -84,7 +78,7 @@ class Group:
         return not self._gone
 
     def kill_running(self) -> None:
-        """Kill all but the checkpoints and snapshots. Nothing can fork while the group is stopped."""
+        """Kill all but the checkpoints. Nothing can fork while the group is stopped."""
         self.signal(signal.SIGSTOP)
         self._hear_from_parents()
         while fresh := self.running(exactly=True):
@@ -108,22 +102,12 @@ class Group:
             self._drop(member)
         self.worker.line.send({"op": "wake"}, channel)
 
-    def ask_for_snapshot(self, generation: int, destination: int) -> None:
-        checkpoint = self.checkpoints[generation]
-        checkpoint.snapshots_asked += checkpoint.line.send({"op": "snapshot"}, destination)
-
     def retire(self) -> None:
-        """Kill the checkpoints that a newer one has replaced, and snapshots that are overdue."""
+        """Kill the checkpoints that a newer one has replaced."""
         if self.has_saved(self.committed):
             for generation, member in list(self.checkpoints.items()):
-                if generation < self.committed and not member.snapshots_asked:
+                if generation < self.committed:
                     self._drop(member)
-        for member in [each for each in self.snapshots if each.deadline < time.monotonic()]:
-            self._drop(member)
-
-    @property
-    def is_forking_snapshot(self) -> bool:
-        return any(each.snapshots_asked for each in self.checkpoints.values())
 
     def destroy(self) -> None:
         self.signal(signal.SIGKILL)
@@ -132,7 +116,7 @@ class Group:
         self._close_mediator()
 
     def _members(self) -> list[Member]:
-        return [*filter(None, [self.worker]), *self.checkpoints.values(), *self.snapshots]
+        return [*filter(None, [self.worker]), *self.checkpoints.values()]
 
     def _enrol(self, end: socket.socket) -> Member:
         member = Member(Line(end, _MAX_MESSAGE, patient=False))
@@ -151,7 +135,6 @@ class Group:
         member.line.close()
         self.worker = None if member is self.worker else self.worker
         self.checkpoints = {key: other for key, other in self.checkpoints.items() if other is not member}
-        self.snapshots = [other for other in self.snapshots if other is not member]
 
     def _on_readable(self, member: Member) -> None:
         self._hear(member)
@@ -160,9 +143,8 @@ class Group:
         self._events.changed()
 
     def _hear_from_parents(self) -> None:
-        for member in self._members():
-            if member is self.worker or member.snapshots_asked:
-                self._hear(member)
+        if self.worker is not None:
+            self._hear(self.worker)
         for member in self._members():
             if member.pid is None:
                 self._hear(member)
@@ -189,11 +171,6 @@ class Group:
                 self._events.ready(message["enforced"])
             case "checkpoint" if member is self.worker and message["generation"] in self._due():
                 self.checkpoints[int(message["generation"])] = self._expect_child(member)
-            case "snapshot" if member.snapshots_asked and len(self.snapshots) < _MAX_SNAPSHOTS:
-                self.snapshots.append(self._expect_child(member))
-                self.snapshots[-1].deadline = time.monotonic() + SNAPSHOT_SECONDS
-            case "forked" if member.snapshots_asked:
-                member.snapshots_asked -= 1
             case "born" if member.pid is None:
                 self._register(member, message["pid"])
             case _:

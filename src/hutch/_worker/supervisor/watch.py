@@ -29,12 +29,14 @@ class Watch:
         self.is_still = False
         """Whether, at the last look, there was only the worker's main thread, and that had not run."""
         self._threads = 0
+        self._copies = 1
         self.free_memory = 0
         """What a worker holds before any code runs."""
         self.free_disk = 0
         """What the host itself put in the workspace."""
 
-    def start_clock(self, seconds: float | None) -> None:
+    def start_clock(self, seconds: float | None, *, is_saving: bool = False) -> None:
+        self._copies = 3 if is_saving else 1  # Saving holds the variables, and two copies of them as bytes.
         self._seconds = math.inf if seconds is None else seconds
         self._busy = self._uncharged = 0.0
         self._looked = time.monotonic()
@@ -56,11 +58,6 @@ class Watch:
             if self._too_much_memory(usages, running):
                 return "memory"
         return "disk" if self._too_much_disk(running, thorough) else None
-
-    def is_snapshot_too_large(self, pid: int) -> bool:
-        """A snapshot holds the variables, and two copies of them as bytes."""
-        limit = self._spec["memory"]
-        return limit is not None and processes.usage(pid).memory > 3 * limit + self.free_memory
 
     def recount_disk(self) -> None:
         self._meter.restart()
@@ -91,7 +88,7 @@ class Watch:
     def _too_much_memory(self, usages: dict[int, processes.Usage], running: set[int]) -> bool:
         if self._spec["memory"] is None:
             return False
-        limit = self._spec["memory"] + self.free_memory
+        limit = self._copies * self._spec["memory"] + self.free_memory
         if any(usage.memory > limit for usage in usages.values()):
             return True
         total = sum(usages[pid].memory for pid in running)

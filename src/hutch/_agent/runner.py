@@ -1,0 +1,117 @@
+"""All that a front end may ask of an agent, beyond its public API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hutch._agent import checks
+from hutch._agent.adapter import AgentAdapter
+from hutch._agent.configuration import ConfiguredAgent
+from hutch._code.inputs import Files, checked_files
+from hutch._run.publisher import EventOptions
+from hutch._run.request import RunRequest
+from hutch._run.run import Run
+from hutch._types.steps import ActionStep
+
+if TYPE_CHECKING:
+    from hutch._store.store import RunStore
+
+
+class AgentRunner:
+    """Makes an agent's runs, which start when they are driven. `events` says how they are followed."""
+
+    def __init__(self, agent: ConfiguredAgent, events: EventOptions | None = None) -> None:
+        self._agent = agent
+        self._events = events or EventOptions()
+
+    @property
+    def store(self) -> RunStore | None:
+        return AgentAdapter(self._agent).store()
+
+    @property
+    def model_id(self) -> str | None:
+        return self._agent._caller().model_id
+
+    @property
+    def reads_files(self) -> bool:
+        return self._agent._writes_code
+
+    @property
+    def tool_names(self) -> list[str]:
+        return list(self._agent._toolbox().specs)
+
+    @property
+    def unpriced_model(self) -> str | None:
+        """A model of the team whose price is not known."""
+        return checks.unpriced_model(self._agent)
+
+    @property
+    def has_one_executor(self) -> bool:
+        """Whether the team can serve only one run at a time."""
+        factories = (member._conversations.latest.sandboxes for member in checks.team_of(self._agent))
+        return any(factory is not None and factory.is_exclusive for factory in factories)
+
+    def check_ready(self) -> None:
+        AgentAdapter(self._agent).check_ready()
+
+    def start(
+        self,
+        task: str,
+        *,
+        reset: bool = True,
+        images: list[Any] | None = None,
+        additional_args: Mapping[str, Any] | None = None,
+        max_steps: int | None = None,
+        run_id: str | None = None,
+        files: Files | None = None,
+        continues: str | None = None,
+        find_file: Callable[[Path], Path] = Path,
+    ) -> Run:
+        """`continues` names a recorded run to follow up. `find_file` says where its inputs are today."""
+        if not isinstance(task, str):
+            raise TypeError(
+                f"The task must be text, not {type(task).__name__}. Give data in additional_args."
+            )
+        if images is not None and not isinstance(images, list | tuple):
+            raise TypeError("images must be a list, such as images=[picture].")
+        request = RunRequest(
+            task,
+            run_id,
+            reset and continues is None,
+            None if images is None else list(images),
+            additional_args or {},
+            checked_files(files),
+            max_steps,
+            continues=continues,
+            find_file=find_file,
+        )
+        return self._run(request)
+
+    def resume(
+        self,
+        run_id: str,
+        approvals: Mapping[str, bool] | None = None,
+        *,
+        additional_args: Mapping[str, Any] | None = None,
+        max_steps: int | None = None,
+        find_file: Callable[[Path], Path] = Path,
+    ) -> Run:
+        request = RunRequest(
+            None,
+            run_id or "",
+            variables=additional_args or {},
+            max_steps=max_steps,
+            approvals=approvals or {},
+            find_file=find_file,
+        )
+        return self._run(request)
+
+    def step_by_hand(self, step: ActionStep) -> None:
+        self._run(RunRequest("", reset=False, is_by_hand=True)).step_by_hand(step)
+
+    def _run(self, request: RunRequest) -> Run:
+        run = Run(AgentAdapter(self._agent), request, self._events)
+        self._agent._note_run(run)
+        return run

@@ -1,0 +1,1 @@
+"""Running code with tools: `CodeSession`, the gate that every call passes, and replay."""

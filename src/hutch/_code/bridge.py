@@ -1,0 +1,52 @@
+"""The functions that a sandbox is given for tools. They outlive a step; the gate behind them does not."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hutch._code.gate import Gate, current_gate
+from hutch._tools.spec import ToolSpec
+
+
+class GatedFunction:
+    """Answers to a tool's attributes, such as `name` and `to_code_prompt`, as executors expect."""
+
+    def __init__(self, spec: ToolSpec) -> None:
+        self._spec = spec
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (current_gate.get() or Gate()).call(self._spec, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._spec, name)
+
+
+class _UncheckedSpec(ToolSpec):
+    """Of a callable that declares nothing, be it a class or a builtin. It takes whatever it takes."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        super().__init__(call, name)
+        self._function = function
+
+    def to_code_prompt(self) -> str:
+        return inspect.getdoc(self._function) or ""
+
+
+def gated(functions: Mapping[str, Callable[..., Any]]) -> dict[str, GatedFunction]:
+    return {
+        name: function if isinstance(function, GatedFunction) else GatedFunction(_spec(name, function))
+        for name, function in functions.items()
+    }
+
+
+def _spec(name: str, function: Callable[..., Any]) -> ToolSpec:
+    is_tool = hasattr(function, "forward") and hasattr(function, "inputs")
+    is_annotated = inspect.isroutine(function) and getattr(function, "__annotations__", None)
+    return ToolSpec(function, name) if is_tool or is_annotated else _UncheckedSpec(function, name)

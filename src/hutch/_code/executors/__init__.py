@@ -1,0 +1,1 @@
+"""The executors that users hold: a sandbox, with the interface of smolagents."""

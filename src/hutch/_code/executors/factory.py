@@ -1,0 +1,62 @@
+"""Where an agent's sandboxes come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from hutch._code.executors.base import SandboxExecutor
+from hutch._code.executors.setup import ExecutorSetup
+from hutch._executors.base import Sandbox
+from hutch._executors.foreign import as_sandbox, is_executor
+
+
+class SandboxFactory:
+    """Makes a sandbox for each conversation. All start from what the user gave any of them outside a run."""
+
+    def __init__(self, source: Any, *, exclusive: bool) -> None:
+        """`source` is an executor or a function. An `exclusive` executor is used itself, never copied."""
+        self._make: Callable[[], Any] | None = None if is_executor(source) else source
+        self._first = as_sandbox(source) if self._make is None else None
+        self.is_exclusive = exclusive
+        self._first_is_taken = False
+        self.given = source if exclusive or self._make else None
+        """The user's `executor=`, if there was one."""
+        self.setup = self._first._user_setup if isinstance(self._first, SandboxExecutor) else ExecutorSetup()
+
+    def new(self) -> Sandbox:
+        if self._first is not None and (self.is_exclusive or not self._first_is_taken):
+            self._first_is_taken = True
+            return self._first
+        if self._first is not None:
+            sandbox = self._first._with_same_options()
+        else:
+            assert self._make is not None
+            sandbox = as_sandbox(self._make())
+        if isinstance(sandbox, SandboxExecutor):
+            sandbox.additional_functions = {**sandbox.additional_functions, **sandbox._user_setup.tools}
+            sandbox._user_setup = self.setup
+            self.setup.apply(sandbox)
+        return sandbox
+
+    def renew(self, used: Sandbox) -> Sandbox:
+        """A sandbox with nothing but the set-up, in place of one that a run has used."""
+        if self.owns(used) and self._make is not None:
+            used.cleanup()
+            return self.new()
+        used._clear()
+        if isinstance(used, SandboxExecutor):
+            self.setup.apply(used)
+        return used
+
+    def owns(self, sandbox: Sandbox) -> bool:
+        return not (self.is_exclusive and sandbox is self._first)
+
+    def copy(self) -> SandboxFactory:
+        """For a clone of the agent: the same options and a copy of the set-up, but no shared sandbox."""
+        other = SandboxFactory(
+            self._first._with_same_options() if self._first else self._make, exclusive=False
+        )
+        other.given, other.setup = self.given, self.setup.copy()
+        other._first_is_taken = True  # It lacks the set-up.
+        return other

@@ -1,0 +1,32 @@
+"""Checking the variables and files that a user gives the code."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+Files = Iterable[str | os.PathLike[str]]
+
+
+def check_variables(option: str, variables: Any, tools: Collection[str] = ()) -> None:
+    if not isinstance(variables, Mapping) or not all(isinstance(name, str) for name in variables):
+        raise TypeError(f"{option} must be a dict from variable names to values.")
+    if taken := sorted(name for name in variables if name in tools):
+        raise ValueError(f"{option} {taken} would hide the tools of the same name. Rename them.")
+
+
+def checked_files(files: Files | None) -> list[Path]:
+    if isinstance(files, str | os.PathLike):
+        files = [files]
+    by_name: dict[str, Path] = {}
+    for given in files or ():
+        path = Path(given).expanduser().absolute()
+        if path.is_dir():
+            raise IsADirectoryError(f"{given} is a folder. Give its files, or allow it with read=.")
+        if not path.is_file():
+            raise FileNotFoundError(f"There is no file {given}.")
+        if by_name.setdefault(path.name, path) != path:
+            raise ValueError(f"{by_name[path.name]} and {path} have the same name. Rename one of them.")
+    return list(by_name.values())

@@ -1,0 +1,102 @@
+"""Bringing a sandbox back to where its record ends.
+
+The last checkpoint is loaded. A finished step after it runs again only if it is repeatable, with its
+tool results taken from the record. Of any other, the model is told what is lost.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hutch._code.dependencies import assigned_names, with_dependants
+from hutch._code.session import CodeSession, SavedState
+from hutch._code.step import CodeStep
+from hutch._executors.stored import holds_unrestorable
+from hutch._memory.state import Inputs
+from hutch._memory.transcript import StepRecord
+from hutch._prompts import notices
+from hutch.events import CodeFinished
+
+_ADDRESS = re.compile(r"(0x|hutch_code_)[0-9a-f]{6,}")
+
+
+@dataclass
+class RecordedTurn:
+    """What a run was given, and the steps that it then finished, as far as no checkpoint holds them."""
+
+    inputs: Inputs
+    steps: list[StepRecord]
+
+
+@dataclass
+class Recovery:
+    checkpoint: SavedState | None = None
+    turns: list[RecordedTurn] = field(default_factory=list)
+    lost: dict[str, str] = field(default_factory=dict)
+    """The inputs that did not come back from the store, each with the reason."""
+    earlier_code: list[str] = field(default_factory=list)
+    """All that ran before the steps of `turns`."""
+    notices: list[str] = field(default_factory=list)
+    """What the model had yet to hear when the checkpoint was taken."""
+
+    def apply(self, session: CodeSession, given: Mapping[str, Any]) -> tuple[list[str], set[str] | None]:
+        """Returns what to tell the model, and the names that are not to be trusted; None for all of them.
+
+        `given` are the variables that the sandbox already has.
+        """
+        told, lost = list(self.notices), dict(self.lost)
+        if self.checkpoint is not None:
+            lost_variables, lost_files = session._restore(self.checkpoint)
+            told.append(notices.lost("files", lost_files))
+            # A live object is never in a checkpoint, but one that the user has given again is there.
+            lost |= {
+                name: why for name, why in lost_variables.items() if not holds_unrestorable(given.get(name))
+            }
+        steps = [step for turn in self.turns for step in turn.steps]
+        if any(step.outcome and step.outcome._is_repeatable is None for step in steps):
+            for code in self.earlier_code:  # Store version 1 has no verdicts, so they are made now.
+                session._repeatability.judge(code, session._toolbox.specs)
+        stale: set[str] = set()
+        has_diverged = False
+        for turn in self.turns:
+            session._deliver(turn.inputs.variables, turn.inputs.files.values())
+            for step in turn.steps:
+                has_diverged |= not _rebuild(session, step, lost, stale, told)
+        if self.checkpoint is not None:
+            session._repeatability.suspect_all()  # Nothing says where these variables came from.
+        told.append(notices.lost("variables", lost))
+        all_code = [*self.earlier_code, *(step.code for step in steps if step.code)]
+        doubtful = None if has_diverged else with_dependants({*lost, *stale}, all_code)
+        return list(dict.fromkeys(filter(None, told))), doubtful
+
+
+def _rebuild(
+    session: CodeSession, step: StepRecord, lost: dict[str, str], stale: set[str], told: list[str]
+) -> bool:
+    """Make a step's variables again, or add them to `stale`. False if its code took another path."""
+    code, outcome, tools = step.code, step.outcome, session._toolbox.specs_for_code
+    if code is None or outcome is None:
+        return True
+    if outcome._is_repeatable is False or not session._repeatability.judge(code, tools):
+        names = session._repeatability.suspect_code(code, tools)
+        stale |= set() if outcome.rolled_back else names
+        told.append(notices.not_rebuilt(step.number, sorted(names)))
+        return True
+    if outcome.rolled_back:
+        return True
+    again, made_same_calls = session._replay(code, step.calls)
+    if not made_same_calls or _comparable(again) != _comparable(outcome):
+        told.append(notices.earlier_step_diverged(step.number, assigned_names(code)))
+        return False
+    for name in assigned_names(code):
+        lost.pop(name, None)
+    return True
+
+
+def _comparable(outcome: CodeStep | CodeFinished) -> list[list[str]]:
+    """Addresses differ in a new process, and threads may print in another order."""
+    texts = (outcome.logs, outcome.display, outcome.error)
+    return [sorted(_ADDRESS.sub("", text or "").splitlines()) for text in texts]

@@ -1,0 +1,301 @@
+"""A sandbox with its tools, in which code runs step by step. It knows no model, memory or agent."""
+
+from __future__ import annotations
+
+import contextvars
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+from hutch._code.awaiting import await_blocking
+from hutch._code.bridge import GatedFunction
+from hutch._code.executors import kinds
+from hutch._code.gate import Gate, current_gate
+from hutch._code.inputs import Files, check_variables, checked_files
+from hutch._code.repeatability import Repeatability
+from hutch._code.replay import Replay
+from hutch._code.step import CodeStep
+from hutch._code.supervisor import Approver, CallSupervisor
+from hutch._code.toolbox import Toolbox, check_unique, named_tools
+from hutch._control.cancel import Cancelled, CancelToken, Failed, current_token, holding, nested_token
+from hutch._control.threads import note_blocked_loop
+from hutch._executors.base import CodeOutput, PythonExecutor, Sandbox, StepHooks
+from hutch._executors.foreign import as_sandbox, executor_of, is_executor
+from hutch._executors.options import DEFAULT_MAX_OUTPUT, SandboxOptions
+from hutch._executors.stored import holds_unrestorable
+from hutch._memory.transcript import CallRecord
+from hutch._prompts.instructions import session_instructions
+from hutch._prompts.previews import with_previews
+from hutch._tools.spec import ToolSpec
+from hutch._types.errors import InterpreterError, SandboxError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+logger = logging.getLogger("hutch")
+
+_running: contextvars.ContextVar[tuple[CodeSession, ...]] = contextvars.ContextVar(
+    "hutch_sessions", default=()
+)
+_NO_TOOLS = Toolbox(())
+
+
+@dataclass
+class SavedState:
+    """The variables, which only a sandbox may open, and the files that the code wrote."""
+
+    variables: bytes
+    files: Mapping[str, bytes | None]
+    names: Sequence[str] = field(default=())
+
+
+class CodeSession:
+    """Runs a model's Python in a sandbox, with your tools as its functions. Any framework can drive it.
+
+    Args:
+        tools: Functions and `Tool` objects, MCP tools among them. They run in this process.
+        imports: Modules beyond the default list. `"numpy.*"` includes submodules, and `"*"` allows all.
+        approve: Answers True or False to each `ToolCall` that requires approval. It may be async.
+        variables: Values that the code starts with.
+        files: Files that the code can read under their own names.
+        executor: A ready executor, or a function that makes one. It is cleaned up with the session.
+        executor_type: The kind of executor to make otherwise.
+        executor_kwargs: Options that only that kind has, such as a container's `image`.
+        **options: Those of `LocalPythonExecutor`, such as `timeout_seconds`, `memory_mb` or `read`.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Any] = (),
+        *,
+        imports: Sequence[str] = (),
+        approve: Approver | None = None,
+        variables: Mapping[str, Any] | None = None,
+        files: Files | None = None,
+        executor: PythonExecutor | Callable[[], PythonExecutor] | Any = None,
+        executor_type: kinds.ExecutorType = "local",
+        executor_kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[SandboxOptions],
+    ) -> None:
+        self._toolbox = _checked_toolbox(tools, approve) if tools or approve else _NO_TOOLS
+        self._approve = approve
+        self._variables = variables or {}
+        self._files = checked_files(files)
+        check_variables("variables", self._variables, self._toolbox.specs)
+        self._sandbox = as_sandbox(
+            _executor(executor, executor_type, imports, {**(executor_kwargs or {}), **options})
+        )
+        self._output_chars: int = getattr(self._sandbox, "max_print_outputs_length", DEFAULT_MAX_OUTPUT)
+        self._repeatability = Repeatability()
+        self._turn = threading.Lock()
+        self._is_started = self._is_closed = False
+
+    @property
+    def instructions(self) -> str:
+        """For a system prompt: the rules, the tools' signatures, and the variables and files."""
+        imports = kinds.extra_imports_of(executor_of(self._sandbox))
+        rules = session_instructions(imports, self._toolbox.catalog.prompt)
+        return with_previews(rules, self._variables, self._files)
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the code has written. They stay on disk for as long as you hold them."""
+        return self._sandbox._written_files()
+
+    @property
+    def workspace(self) -> Path | None:
+        """The code's working folder, if the executor has one."""
+        folder = getattr(self._sandbox, "workspace", None)
+        return folder if isinstance(folder, Path) else None
+
+    def run(self, code: str, *, large_output: bool = True) -> CodeStep:
+        """Run one piece of code. Its mistakes never raise: they are the step's `error`.
+
+        Without `large_output`, a large value stays in the sandbox, and `output` is only its text. Calls from
+        several threads take turns.
+        """
+        return self._take_step(code, CancelToken(), large_output)
+
+    async def arun(self, code: str, *, large_output: bool = True) -> CodeStep:
+        """`run`, for asyncio. Cancelling it kills the code, and rolls it back."""
+        token = CancelToken()
+        step = partial(self._take_step, code, token, large_output)
+        return await await_blocking(step, lambda: token.cancel(Cancelled("The code was cancelled.")))
+
+    def as_function(self) -> Callable[[str], str]:
+        """A tool for another framework: `run_python(code)`, with the instructions as its docstring."""
+
+        def run_python(code: str) -> str:
+            return str(self.run(code, large_output=False))
+
+        return _described(run_python, self.instructions)
+
+    def as_async_function(self) -> Callable[[str], Awaitable[str]]:
+        """`as_function`, for asyncio."""
+
+        async def run_python(code: str) -> str:
+            return str(await self.arun(code, large_output=False))
+
+        return _described(run_python, self.instructions)
+
+    def close(self) -> None:
+        """Release the sandbox, with its variables and its temporary workspace."""
+        self._is_closed = True
+        self._sandbox.cleanup()
+
+    async def aclose(self) -> None:
+        """`close`, for asyncio."""
+        await await_blocking(self.close, lambda: None)
+
+    def __enter__(self) -> Self:
+        try:
+            with holding(self._turn):
+                self._start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return await await_blocking(self.__enter__, lambda: None)
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def _take_step(self, code: str, token: CancelToken, wants_value: bool) -> CodeStep:
+        if not isinstance(code, str):
+            raise TypeError(f"The code must be text, not {type(code).__name__}.")
+        if self in _running.get():
+            raise RuntimeError("This session is in the middle of a step, whose tools cannot run code in it.")
+
+        def take() -> CodeStep:
+            _running.set((*_running.get(), self))
+            note_blocked_loop()
+            with nested_token(token), holding(self._turn):
+                self._start()
+                return self._execute(code, Gate(CallSupervisor(self._approve)), wants_value=wants_value)
+
+        try:
+            return contextvars.copy_context().run(take)
+        except Failed as failure:
+            raise failure.error from None
+
+    def _start(self) -> None:
+        if self._is_closed:
+            raise RuntimeError("This CodeSession is closed. Make a new one, or keep its `with` block open.")
+        if not self._is_started:
+            self._sandbox._is_fresh = False
+            self._use_tools(self._toolbox)
+            self._deliver(self._variables, self._files)
+            self._sandbox._warm_up()
+            self._is_started = True
+
+    # The rest is for hutch's own layers, which bring their own gate, and keep their own record.
+
+    def _use_tools(self, toolbox: Toolbox, types: Iterable[Any] = ()) -> None:
+        self._toolbox = toolbox
+        self._sandbox._declare_types([*toolbox.types, *types, *toolbox.catalog.type_names.meanings.items()])
+        self._sandbox._set_tools({name: GatedFunction(spec) for name, spec in toolbox.specs_for_code.items()})
+
+    def _deliver(self, variables: Mapping[str, Any], files: Iterable[Path] = ()) -> None:
+        for path in files:
+            self._sandbox._add_file(path)
+        if variables:
+            self._sandbox._set_variables(variables)
+
+    def _execute(
+        self,
+        code: str,
+        gate: Gate,
+        *,
+        on_print: Callable[[str], object] | None = None,
+        wants_value: bool = False,
+    ) -> CodeStep:
+        outcome: CodeOutput | InterpreterError
+        previous = current_gate.set(gate)
+        try:
+            with nested_token():  # The step's own token stops the calls that its threads leave behind.
+                current_token().check()
+                try:
+                    outcome = self._sandbox._execute(code, StepHooks(on_print, gate.use_object, wants_value))
+                except InterpreterError as error:
+                    current_token().check()
+                    outcome = error
+        finally:
+            current_gate.reset(previous)
+        step = CodeStep._of(outcome, self._output_chars)
+        step.calls = [record.call for record in gate.records if record.started]
+        step.notes += gate.notes
+        if gate.supervisor.is_recorded:
+            is_pure = self._repeatability.judge(code, self._toolbox.specs_for_code)
+            step._is_repeatable = is_pure and _can_be_replayed(gate)
+        else:
+            self._repeatability.suspect_all()
+        return step
+
+    def _replay(self, code: str, calls: Iterable[CallRecord]) -> tuple[CodeStep, bool]:
+        """Run finished code again, with its calls answered from the record. Says if they were the same."""
+        replay = Replay(calls, allows_new=False)
+        step = self._execute(code, Gate(CallSupervisor(is_recorded=True), replay))
+        return step, not (replay.diverged or replay.unmatched)
+
+    def _save(self) -> SavedState | None:
+        if not self._sandbox._can_snapshot:
+            return None
+        try:
+            return SavedState(self._sandbox._snapshot(), self._sandbox._read_workspace())
+        except (InterpreterError, SandboxError) as error:
+            logger.warning("The sandbox's variables could not be saved: %s", error)
+            return None
+
+    def _restore(self, saved: SavedState) -> tuple[dict[str, str], dict[str, str]]:
+        """Returns the variables and the files that are lost, each with the reason."""
+        lost_files = self._sandbox._write_workspace(saved.files)
+        return self._sandbox._restore(saved.variables), lost_files
+
+
+def _described(function: F, instructions: str) -> F:
+    """Frameworks make a tool's name, description and schema from these."""
+    function.__doc__, function.__qualname__ = instructions, function.__name__
+    function.__annotations__ = {"code": str, "return": str}
+    return function
+
+
+def _checked_toolbox(tools: Iterable[Any], approve: Approver | None) -> Toolbox:
+    named = named_tools(tools)
+    check_unique([name for name, _ in named])
+    toolbox = Toolbox(ToolSpec(tool, name) for name, tool in named)
+    if approve is not None and not callable(approve):
+        raise TypeError("approve must be a function that takes a ToolCall and returns True or False.")
+    if approve is None and (
+        names := [name for name, spec in toolbox.specs.items() if spec.may_need_approval]
+    ):
+        raise ValueError(f"{', '.join(names)} may need approval, but nobody could give it. Pass approve=.")
+    return toolbox
+
+
+def _executor(given: Any, executor_type: str, imports: Sequence[str], options: Mapping[str, Any]) -> Any:
+    if isinstance(imports, str):
+        raise TypeError(f"imports must be a list of names, such as [{imports!r}].")
+    if given is None:
+        return kinds.make_executor(executor_type, imports, options)
+    if not isinstance(given, Sandbox) or options or executor_type != "local":
+        kinds.check_ready_made(given, executor_type, options)
+        given = given if is_executor(given) else given()
+    kinds.check_imports(given, imports)
+    return given
+
+
+def _can_be_replayed(gate: Gate) -> bool:
+    """Whether the record answers each of the step's calls just as it was answered."""
+    if gate.replay is not None and (gate.replay.diverged or gate.replay.refused or gate.replay.unknown):
+        return False
+    results = [record.finished.result for record in gate.records if record.finished]
+    is_settled = all(record.state in ("returned", "failed", "denied") for record in gate.records)
+    return is_settled and not (results and holds_unrestorable(results))

@@ -1,0 +1,70 @@
+"""Who approves, counts and records the calls that pass a gate."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
+
+from hutch import events
+from hutch._control.cancel import Failed
+from hutch._control.threads import resolve
+from hutch._memory.transcript import CallRecord
+from hutch._tools.spec import ToolSpec
+from hutch._tracing.observers import Listener, observers
+from hutch._types.messages import ToolCall
+
+E = TypeVar("E", bound=events.Event)
+Approver = Callable[[ToolCall], Any]
+
+_NOTHING = nullcontext()
+
+
+class CallSupervisor:
+    """For calls outside any run: they are traced, and put to the approver. A run has a subclass."""
+
+    def __init__(self, approver: Approver | None = None, *, is_recorded: bool = False) -> None:
+        self.approver = approver
+        self.is_recorded = is_recorded
+        """Whether the calls are in a store, so that their code may come to run again."""
+        self._numbers = itertools.count()
+
+    @cached_property
+    def _listeners(self) -> list[Listener]:
+        return [make() for make in observers]
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether anybody reads the events. Making them is a good part of a quick call's time."""
+        return bool(observers)
+
+    def emit(self, kind: type[E], /, **fields: Any) -> E:
+        event = kind(run_id="", parent_run_id=None, seq=next(self._numbers), **fields)
+        for listener in self._listeners:
+            listener(event)
+        return event
+
+    def note_new(self, record: CallRecord) -> None:
+        """A call that is not on record has come."""
+
+    def decide(self, call: ToolCall) -> bool:
+        """Whether the call may be made. The approver may edit its arguments."""
+        if self.approver is None:
+            raise PermissionError(
+                f"{call.name} requires approval, and there is nobody to ask. "
+                "Use it in an agent or a CodeSession that has approve=."
+            )
+        try:
+            return resolve(self.approver(call)) is True
+        except Exception as error:  # The code must not take a broken approver for a denial.
+            self.fail(error)
+
+    def fail(self, error: Exception) -> NoReturn:
+        """Stop the step for a fault of the program's, which its caller then gets."""
+        raise Failed(error)
+
+    def making(self, record: CallRecord, spec: ToolSpec | None) -> AbstractContextManager[None]:
+        """Lasts for as long as the call is under way. It may refuse to start."""
+        return _NOTHING

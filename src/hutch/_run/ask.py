@@ -1,0 +1,148 @@
+"""One call of the model: within budget and context, and streamed if wanted."""
+
+from __future__ import annotations
+
+import queue
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from hutch import events
+from hutch._control.cancel import current_token
+from hutch._control.threads import caller_loop, spawn
+from hutch._control.work import WorkCounter
+from hutch._memory.history import size_of
+from hutch._memory.state import ConversationState
+from hutch._run.actions.base import Actions, Steps
+from hutch._run.budget import Ledger
+from hutch._run.publisher import Emitter
+from hutch._run.rules import AgentRules
+from hutch._types.errors import AgentGenerationError, ContextOverflowError
+from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, MessageRole, copy_of, text_message
+from hutch._types.steps import ActionStep, PlanningStep
+from hutch._values.secrets import redact
+from hutch._values.text import safe_str
+
+Replying = Generator[ChatMessageStreamDelta, None, ChatMessage]
+
+_COPIED_MESSAGES = 16
+_FULL = 0.8
+"""The share of the context window at which history is compacted. The rest is for the reply."""
+
+
+@dataclass
+class ModelAsker:
+    agent: AgentRules
+    state: ConversationState
+    actions: Actions
+    ledger: Ledger
+    emit: Emitter
+    work: WorkCounter
+
+    def ask(self, step: ActionStep | PlanningStep, **options: Any) -> Steps[ChatMessage]:
+        """The model's reply to the memory and the step's `request`, to which any notices are added."""
+        request = "\n\n".join(filter(None, [*self.state.notices, step.request])) or None
+        messages = [text_message(MessageRole.USER, request)] if request else []
+        reply = yield from self._ask_within_context(step, messages, options)
+        step.request, self.state.notices = request, []
+        cost = self.agent.model().cost(reply.counted_usage)
+        self.ledger.charge(reply, cost)
+        yield self.emit(events.ModelReplied, message=reply, cost=cost)
+        return reply
+
+    def _ask_within_context(
+        self, step: ActionStep | PlanningStep, request: list[ChatMessage], options: dict[str, Any]
+    ) -> Steps[ChatMessage]:
+        self.ledger.admit_model_call()
+        history, prompt = self.state.history, self._prompt(request)
+        room = history.room(self.agent.model().context_window)
+        if room is not None and history.size > room * _FULL and self._compact(int(room * _FULL) // 2):
+            prompt = self._prompt(request)
+        while True:
+            step.model_input_messages = prompt
+            self.emit(events.ModelCalled, messages=prompt)
+            try:
+                reply = yield from self._call(prompt, options)
+            except ContextOverflowError as overflow:
+                history.note_overflow()
+                if not self._compact(history.size // 2):
+                    advice = (
+                        "Shorten the task or the tools' descriptions, or use a model with a longer context."
+                    )
+                    raise AgentGenerationError(
+                        f"The prompt cannot be made to fit. {advice} {overflow}"
+                    ) from overflow
+                prompt = self._prompt(request)
+            else:
+                history.note_usage(history.size + size_of(request), reply.counted_usage)
+                return reply
+
+    def _prompt(self, request: list[ChatMessage]) -> Sequence[ChatMessage]:
+        if write := self.agent.override("write_memory_to_messages"):
+            return [*write(), *request]
+        return self.state.history.prompt(self.state.memory, request)
+
+    def _compact(self, target: int) -> bool:
+        if count := self.state.history.compact(self.state.memory, target, self.actions.describe_variables()):
+            self.emit(events.HistoryCompacted, steps=count)
+        return bool(count)
+
+    def _call(self, prompt: Sequence[ChatMessage], options: dict[str, Any]) -> Steps[ChatMessage]:
+        model, token, texts = self.agent.model(), current_token(), []
+
+        def is_inventing(delta: ChatMessageStreamDelta) -> bool:
+            texts.append(text := delta.content or "")
+            return any(mark in text for mark in ":>\n") and self.actions.is_inventing("".join(texts))
+
+        streams = self.agent.streams() or self.emit.publisher.options.stream
+        pieces = model.replying(_own_copy(prompt), ends_early=is_inventing if streams else None, **options)
+        # In a sync run the user's own model keeps to the caller's thread, unless a deadline must hold.
+        if not model.is_users_own or caller_loop.get() is not None or self.ledger.has_deadline:
+            pieces = _on_another_thread(pieces)
+        with self.work, closing(pieces):
+            while True:
+                token.check()
+                try:
+                    delta = next(pieces)
+                except StopIteration as end:
+                    reply: ChatMessage = end.value
+                    return reply
+                except Exception as error:
+                    token.check()
+                    if isinstance(error, ContextOverflowError):
+                        raise
+                    cause = redact(safe_str(error)) or type(error).__name__
+                    raise AgentGenerationError(f"The model call failed: {cause}") from error
+                yield self.emit(events.ModelDelta, delta=delta)
+
+
+def _on_another_thread(pieces: Replying) -> Replying:
+    """So that even a call that cannot be cancelled can be left behind."""
+    inbox: queue.SimpleQueue[ChatMessageStreamDelta | None] = queue.SimpleQueue()
+    token = current_token()
+
+    def read() -> ChatMessage:
+        try:
+            while True:
+                inbox.put(next(pieces))
+        except StopIteration as end:
+            reply: ChatMessage = end.value
+            return reply
+
+    call = spawn(read)
+    call.add_done_callback(lambda _: inbox.put(None))
+    with token.on_cancel(lambda: inbox.put(None)):
+        while (delta := inbox.get()) is not None:
+            yield delta
+    if not call.done():
+        token.check()
+    return call.result()
+
+
+def _own_copy(prompt: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """Some models edit the messages that they get. Copying a long history whole would cost every step."""
+    messages = list(prompt)
+    for index in {0, *range(max(len(messages) - _COPIED_MESSAGES, 0), len(messages))}:
+        messages[index] = copy_of(messages[index])
+    return messages

@@ -1,0 +1,44 @@
+"""When a recorded run saves its sandbox's variables and files."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from hutch._code.session import CodeSession
+from hutch._code.step import CodeStep
+from hutch._control.cancel import CancelToken, Stop, using_token
+from hutch._run.record import RunAttachments
+from hutch._types.errors import StoreError
+
+_CHEAP_TO_REPLAY_SECONDS = 0.5
+_WORK_PER_CHECKPOINT = 9
+"""Checkpoints that only spare a resume some replaying take at most a tenth of the code's time."""
+
+
+class Checkpoints:
+    """Code that may not run again is saved before anything else happens. That is the step's commit."""
+
+    def __init__(self, attachments: RunAttachments, fail: Callable[[StoreError], Stop]) -> None:
+        self._attachments = attachments
+        self._fail = fail
+        self._unsaved_seconds = 0.0
+        self._last_cost = 0.0
+
+    def is_due(self, step: CodeStep, seconds: float) -> bool:
+        self._unsaved_seconds += seconds
+        worth = max(_CHEAP_TO_REPLAY_SECONDS, self._last_cost * _WORK_PER_CHECKPOINT)
+        return not step._is_repeatable or self._unsaved_seconds > worth
+
+    def take(
+        self, session: CodeSession, position: int, untold: list[str], step: CodeStep | None = None
+    ) -> None:
+        began = time.monotonic()
+        with using_token(CancelToken()):  # A stop must not cost a step that has finished.
+            saved = session._save()
+        if saved is not None:
+            try:
+                self._attachments.save_checkpoint(position, saved, step, untold)
+            except StoreError as error:
+                raise self._fail(error) from None
+        self._unsaved_seconds, self._last_cost = 0.0, time.monotonic() - began

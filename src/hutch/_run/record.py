@@ -1,0 +1,206 @@
+"""What the store keeps of a run beside its events, and how a conversation is read back from both."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hutch._code.recovery import RecordedTurn, Recovery
+from hutch._code.session import SavedState
+from hutch._code.step import CodeStep
+from hutch._executors.declared import classes_within, reference
+from hutch._executors.stored import holds_unrestorable
+from hutch._memory.state import ConversationState, Inputs
+from hutch._memory.transcript import RunRecord, read_transcript
+from hutch._prompts import notices
+from hutch._types.steps import ActionStep, PlanningStep, TaskStep
+
+if TYPE_CHECKING:
+    from hutch._store.store import RunStore
+
+FindFile = Callable[[Path], Path]
+
+_PIECE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class RecalledRun:
+    max_steps: int
+    recovery: Recovery
+    finished_code: CodeStep | None
+    """What came of the unfinished step's code, if that had ended and must not run again."""
+    needs_checkpoint: bool
+    """Whether the run's state rests on an earlier run's record, which may be deleted."""
+
+
+@dataclass(frozen=True)
+class RunAttachments:
+    """`types` are the user's classes that stored values may be rebuilt as."""
+
+    store: RunStore
+    root_id: str
+    run_id: str
+    types: Callable[[], list[type]]
+
+    def transcript(self) -> RunRecord:
+        return read_transcript(self.store.events(self.root_id, types=self.types(), stand_ins=True))
+
+    def save_inputs(
+        self,
+        task_step: TaskStep,
+        state: ConversationState,
+        max_steps: int,
+        tools: list[str],
+        types: Iterable[type],
+    ) -> None:
+        inputs = {
+            "task_step": task_step,
+            "earlier_steps": state.memory.steps,
+            "variables": state.inputs.variables,
+            "files": [str(path) for path in state.inputs.files.values()],
+            "new_variables": list(state.undelivered.variables),
+            "new_files": list(state.undelivered.files),
+            "notices": state.notices,
+            "max_steps": max_steps,
+            "tools": tools,
+            "types": list(map(reference, classes_within(types))),
+        }
+        self.store.put(self.root_id, f"{self.run_id}/inputs", inputs)
+
+    def save_checkpoint(
+        self, position: int, saved: SavedState, step: CodeStep | None, untold: list[str]
+    ) -> None:
+        """The state after `position` steps. With `step`, the last of them is yet to be recorded."""
+        data = saved.variables
+        checkpoint = {
+            "position": position,
+            "variables": [data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES)],
+            "files": saved.files,
+            "step": step
+            and {f.name: getattr(step, f.name) for f in fields(step) if f.name[0] != "_"} | {"calls": []},
+            "notices": untold,
+        }
+        self.store.put(self.root_id, f"{self.run_id}/checkpoint", checkpoint)
+
+    def recall(
+        self, record: RunRecord, state: ConversationState, given: Mapping[str, Any], find_file: FindFile
+    ) -> RecalledRun:
+        """Fill in a fresh `state`. `given` are variables that take the place of the recorded ones."""
+        inputs = self._get("inputs")
+        state.task = inputs["task_step"].task
+        state.memory.steps = [*inputs["earlier_steps"], inputs["task_step"], *record.finished_steps]
+        for step in state.memory.steps:
+            if isinstance(step, ActionStep | PlanningStep):
+                state.monitor.update_metrics(step)
+        state.inputs = _restorable(inputs, given, find_file)
+        state.inputs.variables.update(given)
+        state.notices += [] if record.replies else inputs.get("notices", [])
+        gone = {Path(path).name for path in inputs["files"]} - state.inputs.files.keys()
+        state.notices += filter(
+            None, [notices.lost("files", dict.fromkeys(sorted(gone), "it is no longer there"))]
+        )
+        lost = inputs["variables"].keys() - state.inputs.variables.keys()
+        recovery = Recovery(lost=dict.fromkeys(sorted(lost), "it was a live object"))
+        checkpoint = self._get("checkpoint")
+        self._trace_back(
+            recovery, record, inputs, checkpoint, lambda some: _restorable(some, given, find_file)
+        )
+        needs_checkpoint = checkpoint is None and bool(inputs["earlier_steps"])
+        return RecalledRun(
+            inputs["max_steps"], recovery, _finished_code(record, checkpoint), needs_checkpoint
+        )
+
+    def _trace_back(
+        self,
+        recovery: Recovery,
+        record: RunRecord,
+        inputs: dict[str, Any],
+        checkpoint: dict[str, Any] | None,
+        restorable: Callable[[dict[str, Any]], Inputs],
+    ) -> None:
+        """Go back through the conversation's runs to its latest checkpoint, or else its start."""
+        seen = {self.run_id}
+        while checkpoint is None:
+            recovery.turns.insert(
+                0, RecordedTurn(_only_new(restorable(inputs), inputs), _settled_steps(record))
+            )
+            recovery.earlier_code = _code_of(inputs["earlier_steps"])
+            earlier_id = record.start.continues if recovery.earlier_code else None
+            info = self.store.info(earlier_id) if earlier_id and earlier_id not in seen else None
+            if info is None or info.followed_by is None:
+                if recovery.earlier_code:
+                    recovery.lost["all from earlier tasks"] = "they were not saved"
+                return
+            seen.add(info.id)
+            earlier = RunAttachments(self.store, info.id, info.id, self.types)
+            record, inputs, checkpoint = (
+                earlier.transcript(),
+                earlier._get("inputs"),
+                earlier._get("checkpoint"),
+            )
+        pieces, position = checkpoint["variables"], checkpoint["position"]
+        recovery.checkpoint = SavedState(
+            pieces if isinstance(pieces, bytes) else b"".join(pieces), checkpoint["files"]
+        )
+        recovery.notices = checkpoint.get("notices", [])
+        recovery.turns.insert(0, RecordedTurn(Inputs(), _settled_steps(record)[position:]))
+        recovery.earlier_code = _code_of([*inputs["earlier_steps"], *record.finished_steps[:position]])
+
+    def written_files(self) -> list[Path]:
+        """The files that the run had written when it last ended, copied out of the store."""
+        kept = [file for file in self.store.files(self.root_id, self.run_id) if file.digest is not None]
+        if not kept:
+            return []
+        from hutch._executors.workspace import Workspace
+
+        folder = Workspace(None)
+        folder.put_back({file.name: self.store.read_file(file) for file in kept})
+        return folder.written_files()
+
+    def _get(self, name: str) -> Any:
+        return self.store.get(self.root_id, f"{self.run_id}/{name}", types=self.types(), stand_ins=True)
+
+
+def _restorable(inputs: dict[str, Any], given: Mapping[str, Any], find_file: FindFile) -> Inputs:
+    variables = {
+        name: given.get(name, value)
+        for name, value in inputs["variables"].items()
+        if name in given or not holds_unrestorable(value)
+    }
+    files = (find_file(Path(path)) for path in inputs["files"])
+    return Inputs(variables, {path.name: path for path in files if path.is_file()})
+
+
+def _only_new(every: Inputs, inputs: dict[str, Any]) -> Inputs:
+    variables, files = inputs.get("new_variables", ()), inputs.get("new_files", ())
+    return Inputs(
+        {name: value for name, value in every.variables.items() if name in variables},
+        {name: path for name, path in every.files.items() if name in files},
+    )
+
+
+def _settled_steps(record: RunRecord) -> list[Any]:
+    """The steps that a resume does not take again: those that finished, or whose code did and had effects."""
+    return [
+        step
+        for step in record.steps
+        if step.finished or (step.outcome and step.outcome._is_repeatable is False)
+    ]
+
+
+def _finished_code(record: RunRecord, checkpoint: dict[str, Any] | None) -> CodeStep | None:
+    if (step := record.unfinished) is None:
+        return None
+    if checkpoint is not None and checkpoint["position"] == len(record.steps):
+        return CodeStep(**checkpoint["step"])
+    if (outcome := step.outcome) is not None and outcome._is_repeatable is False:
+        return CodeStep(
+            None, outcome.logs, outcome.error, display=outcome.display, rolled_back=outcome.rolled_back
+        )
+    return None
+
+
+def _code_of(steps: Iterable[Any]) -> list[str]:
+    return [code for step in steps if (code := getattr(step, "code_action", None))]

@@ -1,0 +1,47 @@
+"""What a run needs of its agent, beyond the loop's rules."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from hutch._code.supervisor import Approver
+from hutch._run.actions.base import Actions
+from hutch._run.budget import Budget
+from hutch._run.checkpoints import Checkpoints
+from hutch._run.conversation import Conversation, Conversations
+from hutch._run.publisher import Emitter
+from hutch._run.rules import AgentRules
+from hutch._tracing.observers import Listener
+
+if TYPE_CHECKING:
+    from hutch._store.store import RunStore
+
+
+class RunnableAgent(AgentRules, Protocol):
+    identity: object
+    """The user's agent, as a manager knows it."""
+    conversations: Conversations
+
+    def name(self) -> str | None: ...
+
+    def store(self) -> RunStore | None: ...
+
+    def budget(self) -> Budget | None: ...
+
+    def approver(self) -> Approver | None: ...
+
+    def max_steps(self) -> int: ...
+
+    def console(self) -> Listener | None: ...
+
+    def check_ready(self) -> None:
+        """Refuse settings that a top-level run could not honour."""
+
+    def answer_types(self) -> list[type]: ...
+
+    def stored_types(self) -> list[type]:
+        """The classes that recorded values may be rebuilt as."""
+
+    def make_actions(
+        self, conversation: Conversation, emit: Emitter, checkpoints: Checkpoints | None
+    ) -> Actions: ...

@@ -1,0 +1,137 @@
+"""How a run starts: on a new task, as a follow-up, or from its record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from hutch import events
+from hutch._code.inputs import check_variables
+from hutch._memory.transcript import RunRecord
+from hutch._run import opening
+from hutch._run.claims import RunClaim
+from hutch._run.driver import RunDriver
+from hutch._run.ending import Ending
+from hutch._run.follow_up import FollowUp, follow_up
+from hutch._run.loop import ReactLoop
+from hutch._run.record import RunAttachments
+from hutch._run.request import RunRequest
+from hutch._run.runnable import RunnableAgent
+from hutch._run.team import Delegation
+from hutch._types.errors import UnknownRunError
+from hutch._types.result import ANSWERED
+from hutch._types.steps import SystemPromptStep
+
+
+@dataclass
+class RunStarter:
+    """Call `begin` or `resume`, then `announce`, then `prepare`."""
+
+    loop: ReactLoop
+    request: RunRequest
+    attachments: RunAttachments | None
+    manager: Delegation | None
+    driver: RunDriver
+    _is_resumed: bool = False
+    _needs_checkpoint: bool = False
+    _follow_up: FollowUp | None = None
+    _take_back_task: Callable[[], None] = lambda: None
+    _earlier_claims: ExitStack = field(default_factory=ExitStack)
+
+    def begin(self, held: ExitStack, agent: RunnableAgent) -> None:
+        loop, request, state = self.loop, self.request, self.loop.conversation.state
+        check_variables("additional_args", request.variables, loop.toolbox.specs)
+        held.enter_context(self._earlier_claims)
+        if not request.reset:
+            self._follow_up = self._take_over_conversation()
+            self._take_back_task, self._needs_checkpoint = opening.way_back(state), True
+        try:
+            task_step = opening.give_task(loop.conversation, request, loop.actions)
+            if self._follow_up is not None and self._follow_up.notice:
+                state.notices.append(self._follow_up.notice)
+            if self.attachments is not None:
+                types = [*loop.toolbox.types, *agent.answer_types()]
+                self.attachments.save_inputs(
+                    task_step, state, loop.max_steps, list(loop.toolbox.specs), types
+                )
+        except BaseException:
+            self._take_back_task()
+            raise
+        state.memory.system_prompt = SystemPromptStep(agent.system_prompt())
+        state.memory.steps.append(task_step)
+
+    def resume(self, record: RunRecord) -> Ending | None:
+        """Put the run back as its record has it. Returns its ending if there is nothing more to do."""
+        loop, conversation, publisher = self.loop, self.loop.conversation, self.loop.emit.publisher
+        assert self.attachments is not None
+        recalled = opening.recall(conversation, self.attachments, record, self.request)
+        conversation.state.memory.system_prompt = SystemPromptStep(loop.agent.system_prompt())
+        loop.max_steps = self.request.max_steps or recalled.max_steps
+        loop.steps, loop.unfinished, loop.finished_code = (
+            record.finished_steps,
+            record.unfinished,
+            recalled.finished_code,
+        )
+        self._is_resumed, self._needs_checkpoint = True, recalled.needs_checkpoint
+        self._become_last_run()
+        if record.ending is not None and record.ending.state in ANSWERED:
+            return Ending.of_record(record.ending, loop.agent)
+        if self.manager is None and not opening.take_answers(record, self.request.approvals, publisher):  # noqa: SIM102
+            if loop.supervisor.approver is None and record.ending and opening.is_still_paused(record):
+                opening.note_cut_off_step(conversation, record, recalled)
+                return Ending("awaiting_approval", calls=list(record.ending.calls))
+        return None
+
+    def announce(self, agent: RunnableAgent) -> events.RunStarted:
+        followed = self._follow_up
+        with self._earlier_claims:
+            started = self.loop.emit(
+                events.RunStarted,
+                task=self.loop.conversation.state.task,
+                agent_name=agent.name(),
+                agent_type=type(agent.identity).__name__,
+                model_id=agent.model().model_id,
+                parent_call_id=self.manager.record.call.id if self.manager else None,
+                resumed=self._is_resumed,
+                continues=followed.continues.run_id if followed else None,
+                _follows=followed.follows if followed else (),
+            )
+        self._become_last_run()
+        return started
+
+    def prepare(self) -> None:
+        loop = self.loop
+        try:
+            loop.actions.prepare(loop.toolbox, by_hand=False)
+        except Exception:
+            self._take_back_task()
+            raise
+        if self._needs_checkpoint and loop.finished_code is None:  # So that the earlier runs may be deleted.
+            loop.actions.save(len(loop.steps), only_if_changed=False)
+
+    def _become_last_run(self) -> None:
+        is_own_record = self.attachments is not None and self.manager is None
+        self.loop.conversation.last_run = self.loop.emit.publisher.position if is_own_record else None
+
+    def _take_over_conversation(self) -> FollowUp | None:
+        conversation, attachments = self.loop.conversation, self.attachments
+        earlier_id = self.request.continues or (conversation.last_run and conversation.last_run.run_id)
+        if not earlier_id or attachments is None or self.manager is not None:
+            return None
+
+        def claim(run_id: str) -> None:
+            self._earlier_claims.callback(RunClaim(attachments.store, run_id, self.driver).release)
+
+        followed = follow_up(attachments.store, earlier_id, claim)
+        if followed is None and self.request.continues:
+            raise UnknownRunError(f"There is no run {earlier_id!r} to continue.")
+        if followed is not None and followed.continues != conversation.last_run:  # The record knows more.
+            earlier = replace(attachments, root_id=earlier_id, run_id=earlier_id)
+            record = earlier.transcript()
+            conversation.reset()
+            opening.note_cut_off_step(
+                conversation, record, opening.recall(conversation, earlier, record, self.request)
+            )
+            conversation.last_run = followed.continues
+        return followed
