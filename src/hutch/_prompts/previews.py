@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
-from hutch._executors.containers import is_data_container
 from hutch._memory.user_messages import FILES_HEADING
 from hutch._tools.names import identifier
 from hutch._values.decoding import DecodingError, NotTextError, decode, encoding_of
@@ -53,6 +52,8 @@ def _kind(value: Any) -> str:
 
 def preview(value: Any) -> str:
     """A look at a value that stays short, and quick, however large it is."""
+    from hutch._executors.containers import is_data_container  # It brings the codec, which is slow to import.
+
     if is_instance_of(value, "pandas", "DataFrame"):
         columns = ", ".join(f"{name!r}: {dtype}" for name, dtype in value.dtypes.items())
         rows = value.head(3).to_string(max_cols=20, max_colwidth=40)
