@@ -96,7 +96,7 @@ def test_a_reply_that_loops_until_the_token_limit_is_not_shown_again(kind, separ
 @pytest.mark.parametrize("form", [code, '```json\n{{"code": "{}"}}\n```'.format, "<code>{}</code>".format])
 @pytest.mark.parametrize(
     ("people", "finish_reason", "expected"),
-    [("aba", "length", ""), ("ab", "length", "ab"), ("aba", "stop", "aba")],
+    [("aba", "length", ""), ("ab", "length", "ab"), ("aba", "stop", "ab")],
 )
 def test_code_that_repeats_until_the_token_limit_does_not_run(form, people, finish_reason, expected):
     sent = []
@@ -105,12 +105,12 @@ def test_code_that_repeats_until_the_token_limit_does_not_run(form, people, fini
         """Send the letter."""
         sent.append(to)
 
-    text = "Send them.\n" + "".join(form(f"send('{name}')") + "\nNo, that is wrong.\n" for name in people)
+    text = "Send them.\n" + "".join(form(f"send('{name}')") + "\n" for name in people)
     reply = ChatMessage("assistant", text, finish_reason=finish_reason)
     with CodeAgent([send], ScriptedModel([reply, code("final_answer(2)")])) as agent:
         assert agent.run("go") == 2
     assert "".join(sent) == expected
-    assert ("that is wrong" in last_prompt(agent)) == bool(expected)
+    assert ("send('b')" in last_prompt(agent)) == bool(expected)
 
 
 @pytest.mark.parametrize("stream_outputs", [False, True])

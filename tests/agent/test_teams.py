@@ -13,7 +13,9 @@ HELPER = {"name": "helper", "description": "Helps."}
 
 
 def test_managed_agents_of_either_kind_pass_real_values_to_any_depth():
-    clerk = caller(call("final_answer", answer="frame"), name="clerk", description="Hands things back.")
+    clerk = caller(
+        call("final_answer", answer={"$variable": "frame"}), name="clerk", description="Hands things back."
+    )
     helper = coder("final_answer(clerk('echo', {'frame': frame * 2}))", managed_agents=[clerk], **HELPER)
     boss = coder("final_answer(helper(task='double', additional_args={'frame': f}))", managed_agents=[helper])
     result = boss.run("go", additional_args={"f": pd.DataFrame({"a": [1, 2]})}, return_full_result=True)
@@ -111,7 +113,7 @@ def test_json_actions_hand_variables_to_a_managed_agent_that_overrides_run():
             return [super().run(*args, **options)]
 
     helper = Wrapping([], ScriptedModel([code("final_answer(sum(xs))")]), verbosity_level=-1, **HELPER)
-    ask = call("helper", task="sum", additional_args={"xs": "numbers"})
+    ask = call("helper", task="sum", additional_args={"xs": {"$variable": "numbers"}})
     boss = caller(ask, call("final_answer", answer=0), managed_agents=[helper])
     boss.run("go", additional_args={"numbers": [1, 2]})
     assert boss.memory.steps[1].observations == "[3]"
