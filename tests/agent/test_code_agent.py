@@ -93,7 +93,9 @@ def test_a_reply_that_loops_until_the_token_limit_is_not_shown_again(kind, separ
     assert agent.memory.steps[1].model_output_message.content == text
 
 
-@pytest.mark.parametrize("form", [code, '```json\n{{"code": "{}"}}\n```'.format, "<code>{}</code>".format])
+@pytest.mark.parametrize(
+    "form", [code, '```json\n{{"thought": "Send.", "code": "{}"}}\n```'.format, "<code>{}</code>".format]
+)
 @pytest.mark.parametrize(
     ("people", "finish_reason", "expected"),
     [("aba", "length", ""), ("ab", "length", "ab"), ("aba", "stop", "ab")],
