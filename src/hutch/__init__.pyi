@@ -78,7 +78,7 @@ from ._run.actions.base import ActionOutput as ActionOutput
 from ._run.actions.base import ToolOutput as ToolOutput
 from ._run.budget import Budget as Budget
 from ._server.app import create_app as create_app
-from ._tools.adapters.gradio import launch_gradio_demo as launch_gradio_demo
+from ._tools.adapters.demo import launch_gradio_demo as launch_gradio_demo
 from ._tools.collection import ToolCollection as ToolCollection
 from ._tools.collection import load_tool as load_tool
 from ._tools.decorator import tool as tool

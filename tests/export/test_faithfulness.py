@@ -176,3 +176,29 @@ def test_real_tools_and_granted_paths_are_not_refused(record, play, tmp_path):
     code = f"open({str(tmp_path / 'out/a')!r}, 'w').close()\nfinal_answer([echo(1), notes.read()])"
     record(code, tools=[echo], variables={"notes": Notes()}, executor_kwargs={"write": [tmp_path / "out"]})
     assert play(tools=str(tmp_path / "tools.py")).stdout == "Final answer: ['def', 'def']\n"
+
+
+def test_a_refused_import_that_the_code_caught_is_refused_again(record, play):
+    code = """seen = []
+try:
+    import os; seen.append('os')
+except ImportError:
+    seen.append('refused')
+try:
+    from urllib import request
+except ImportError:
+    seen.append('refused')
+try:
+    __import__('socket')
+except ImportError:
+    seen.append('refused')
+from os.path import join
+final_answer(seen)"""
+    assert record(code, additional_authorized_imports=["os.path"]).output == ["refused"] * 3
+    assert play().stdout == "Final answer: ['refused', 'refused', 'refused']\n"
+
+
+def test_a_named_workspace_may_be_written_by_its_path(record, play, tmp_path):
+    path = tmp_path / "work" / "a.txt"
+    record(f"final_answer(open({str(path)!r}, 'w').write('abc'))", executor_kwargs={"workspace": path.parent})
+    assert play().stdout == "Final answer: 3\n"

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import psutil
 
-from hutch import LocalPythonExecutor
+from hutch import CodeAgent, LocalPythonExecutor
+from hutch.testing import ScriptedModel
 from support import remote
 from support.needs import need_program
 
@@ -17,6 +18,12 @@ def local(imports=None, *, landlock_abi=None, mediate=True, **options):
     executor = LocalPythonExecutor(imports, **options)
     executor._access = replace(executor._access, max_landlock_abi=landlock_abi, mediate=mediate)
     return executor
+
+
+def in_process(imports):
+    return CodeAgent(
+        [], ScriptedModel([]), additional_authorized_imports=imports, executor_type="inprocess"
+    ).python_executor
 
 
 FACTORIES = {

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel
+from support.agents import coder
 from support.needs import need_module
 
 from hutch import AgentAudio, AgentImage, Tool
-from hutch._tools.adapters.gradio import launch_gradio_demo
+from hutch._tools.adapters.demo import launch_gradio_demo
 from hutch._tools.spec import ToolArgumentError, ToolSpec, as_tool
 
 Image = need_module("PIL.Image")
@@ -133,14 +134,21 @@ def test_a_host_file_is_uploaded_only_where_allowed(app, tmp_path):
     canary = tmp_path / "canary.txt"
     canary.write_text("12345")
     (tmp_path / "disguise.png").symlink_to(canary)
+    (tmp_path / "photo.png").write_text("123")
     size = Tool.from_space(app.local_url, "size", api_name="/size")
-    for path in (canary, tmp_path / "disguise.png"):
-        with pytest.raises(PermissionError, match=r"read=\[\.\.\.\]"):
-            size(str(path))
+
+    def in_run(tool, path, **options):
+        with coder(f"final_answer(size({str(path)!r}))", "final_answer(None)", tools=[tool]) as agent:
+            return agent.run("Measure.", **options)
+
+    for path in (canary, tmp_path / "disguise.png", tmp_path / "photo.png"):
+        assert in_run(size, path) is None
+    assert in_run(size, "canary.txt", files=[canary]) == size(canary) == (5, "bytes")
     with pytest.raises(ValueError, match="not as a dict"):
         size({"path": str(canary), "meta": {"_type": "gradio.FileData"}})
     assert size(b"123") == (3, "bytes")
-    assert Tool.from_space(app.local_url, "size", api_name="/size", read=[tmp_path])(canary) == (5, "bytes")
+    allowed = Tool.from_space(app.local_url, "size", api_name="/size", read=[tmp_path])
+    assert in_run(allowed, canary) == (5, "bytes")
 
 
 def test_from_gradio(app):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import io
 import os
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._builtin_tools.web.fetch import Fetcher, FetchError
 from hutch._builtin_tools.web.urls import web_url
 from hutch._values.extras import require
+from hutch._values.file_access import FileAccess, open_readable
 from hutch._values.media import as_array, is_array
 from hutch._values.plain import is_instance_of
 
@@ -24,12 +24,13 @@ def need(module: str) -> Any:
     return require(module, extra="speech", feature="SpeechToTextTool")
 
 
-def mono_samples(audio: Any, rate: int, rule: AddressRule) -> Any:
+def mono_samples(audio: Any, rate: int, rule: AddressRule, readable: FileAccess) -> Any:
     """`audio` is a path, a URL, a file's bytes, `(samplerate, samples)`, or samples already at `rate`."""
     if is_instance_of(audio, "smolagents.agent_types", "AgentAudio"):
         audio = audio.to_string()
     if isinstance(audio, str | os.PathLike | bytes):
-        source_rate, samples = _decode(_open(audio, rule))
+        with _open(audio, rule, readable) as file:
+            source_rate, samples = _decode(file)
     else:
         is_pair = isinstance(audio, tuple | list) and len(audio) == 2 and isinstance(audio[0], int)
         source_rate, samples = audio if is_pair else (rate, audio)
@@ -40,7 +41,7 @@ def mono_samples(audio: Any, rate: int, rule: AddressRule) -> Any:
     return samples if source_rate == rate else need("soxr").resample(samples, source_rate, rate)
 
 
-def _open(source: str | os.PathLike[str] | bytes, rule: AddressRule) -> io.BytesIO | Path:
+def _open(source: str | os.PathLike[str] | bytes, rule: AddressRule, readable: FileAccess) -> BinaryIO:
     if isinstance(source, bytes):
         return io.BytesIO(source)
     name = os.fspath(source)
@@ -49,12 +50,15 @@ def _open(source: str | os.PathLike[str] | bytes, rule: AddressRule) -> io.Bytes
         if reply.status != 200:
             raise FetchError(f"{reply.url} answered {reply.status} {reply.reason}.")
         return io.BytesIO(reply.body)
-    if not os.path.isfile(name):
-        raise FileNotFoundError(f"There is no audio file at {name}. Pass its full path, or its bytes.")
-    return Path(name)
+    try:
+        return open_readable(name, readable)
+    except (FileNotFoundError, IsADirectoryError):
+        raise FileNotFoundError(
+            f"There is no audio file at {name}. Pass its full path, or its bytes."
+        ) from None
 
 
-def _decode(source: io.BytesIO | Path) -> tuple[int, Any]:
+def _decode(source: BinaryIO) -> tuple[int, Any]:
     soundfile, numpy = need("soundfile"), need("numpy")
     try:
         with soundfile.SoundFile(source) as file:

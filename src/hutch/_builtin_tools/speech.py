@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 from hutch._builtin_tools.sound import mono_samples, need
@@ -11,6 +12,7 @@ from hutch._builtin_tools.web.addresses import AddressRule, AllowPrivate
 from hutch._control.cancel import current_token, holding
 from hutch._control.threads import spawn, wait
 from hutch._tools.tool import Tool
+from hutch._values.file_access import StrPath, access_to
 from hutch._values.media import AgentText
 
 _WHISPER_RATE = 16_000
@@ -29,6 +31,7 @@ class SpeechToTextTool(Tool):
         model_kwargs: Options for loading the model.
         token: A Hugging Face token.
         allow_private: True, or a list of addresses and networks, to allow URLs that are not public.
+        read: Files and folders that a model may have it open, beyond those that its run was given.
         **hub_kwargs: Options for every download, such as `revision` or `cache_dir`.
     """
 
@@ -51,6 +54,7 @@ class SpeechToTextTool(Tool):
         token: str | None = None,
         *,
         allow_private: AllowPrivate = False,
+        read: StrPath | Iterable[StrPath] = (),
         **hub_kwargs: Any,
     ) -> None:
         if device is not None and device_map is not None:
@@ -65,6 +69,7 @@ class SpeechToTextTool(Tool):
         self.model_kwargs = dict(model_kwargs or {})
         self.token = token
         self.allow_private = allow_private
+        self.read = [os.fspath(path) for path in ([read] if isinstance(read, str | os.PathLike) else read)]
         self.hub_kwargs = hub_kwargs
         super().__init__()
 
@@ -76,7 +81,7 @@ class SpeechToTextTool(Tool):
         return wait(spawn(self._transcribe, audio))
 
     def _transcribe(self, audio: Any) -> str:
-        samples = mono_samples(audio, _WHISPER_RATE, AddressRule(self.allow_private))
+        samples = mono_samples(audio, _WHISPER_RATE, AddressRule(self.allow_private), access_to(self.read))
         with holding(_transcribing):
             model, processor, decoder = self._load()
             is_long = len(samples) > processor.feature_extractor.n_samples

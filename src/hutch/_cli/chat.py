@@ -13,6 +13,7 @@ from hutch._cli.agent_flags import add_agent_arguments, path
 from hutch._cli.reporting import Status, Terminated, UsageError, report
 from hutch._cli.run_flags import add_file_argument, add_output_arguments, checked_files
 from hutch._cli.streams import reserve_stdout, say
+from hutch._values.decoding import DecodingError, decode
 
 if TYPE_CHECKING:
     from hutch._cli.driver import Driver
@@ -108,7 +109,10 @@ class _Conversation:
 def _piped_line(is_more: bool) -> str:
     if not (line := sys.stdin.buffer.readline()):
         raise EOFError
-    return line.decode("utf-8-sig", "replace").rstrip("\r\n")
+    try:
+        return decode(line).rstrip("\r\n")
+    except DecodingError as error:
+        raise UsageError(f"A line of standard input cannot be read: {error}. Convert it to UTF-8.") from None
 
 
 def _entries(read_line: Callable[[bool], str]) -> Iterator[str]:

@@ -6,7 +6,7 @@ import argparse
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hutch._agent.runner import AgentRunner
 from hutch._cli import saved_command
@@ -20,7 +20,6 @@ from hutch._console.stream import make_console
 from hutch._console.view import ConsoleView
 from hutch._run.publisher import EventOptions
 from hutch._tracing.observers import Listener
-from hutch._values.media import AgentAudio, as_image
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent
@@ -86,9 +85,7 @@ class Driver:
             outcome.files = keeper.keep_new(result.files, run.workspace)
         elif run.request.task is None and run.store is not None and args.output_dir is not None:
             outcome.files = _keep_stored(run.store, run.id, keeper)
-        if media := _keep_media(result.output, keeper):
-            outcome.output = str(media)
-            outcome.files.append(media)
+        outcome.output = keeper.keep_media(result.output, outcome.files)
 
 
 def _keep_stored(store: RunStore, run_id: str, keeper: Keeper) -> list[Path]:
@@ -104,14 +101,3 @@ def _keep_stored(store: RunStore, run_id: str, keeper: Keeper) -> list[Path]:
             file.write_bytes(store.read_file(stored))
             files.append(file)
         return keeper.keep(files)
-
-
-def _keep_media(output: Any, keeper: Keeper) -> Path | None:
-    if isinstance(output, AgentAudio):
-        return keeper.keep([Path(output.to_string()).resolve()])[0]
-    if (image := as_image(output)) is None:
-        return None
-    with tempfile.TemporaryDirectory(prefix="hutch-") as folder:
-        file = Path(folder, "answer.png")
-        (image if image.mode in ("RGB", "RGBA", "L", "P") else image.convert("RGB")).save(file)
-        return keeper.keep([file])[0]

@@ -12,9 +12,14 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from hutch._cli.run_flags import DEFAULT_OUTPUT_DIR
 from hutch._cli.streams import say
+from hutch._values.media import AgentAudio, as_image
+from hutch._worker.interpreter import pictures
+from hutch._worker.interpreter.figures import FOLDER
+from hutch._worker.nested import replace_leaves
 
 _copying = threading.Lock()  # Overlapping runs may share a folder.
 
@@ -49,6 +54,7 @@ class Keeper:
             return []
         if workspace is None or not all(file.is_relative_to(workspace) for file in files):
             workspace = Path(os.path.commonpath([file.parent for file in files]))
+            workspace = workspace.parent if workspace.name == FOLDER else workspace
         try:
             with _copying:
                 return [self._copy(file, file.relative_to(workspace)) for file in files]
@@ -56,6 +62,31 @@ class Keeper:
             wanted, self._folder = self._folder, Path(tempfile.mkdtemp(prefix="hutch-output-"))
             say(f"hutch: Could not write to {wanted}: {error.strerror}. Using {self._folder} instead.")
             return [self._copy(file, file.relative_to(workspace)) for file in files]
+
+    def keep_media(self, answer: Any, kept: list[Path]) -> Any:
+        """The answer, with a file's path for each picture or sound in it. New files are added to `kept`."""
+
+        def as_path(value: Any, key: Any) -> Any:
+            if isinstance(value, AgentAudio):
+                path = self.keep([Path(value.to_string()).resolve()])[0]
+            elif (picture := as_image(value) or pictures.picture_in(value)) is None:
+                return value
+            else:
+                content, suffix = pictures.as_file(picture)
+                saved = (file for file in kept if file.parent.name == FOLDER and _shows(file, content))
+                path = next(saved, None) or self._keep_bytes(content, suffix)
+            if path not in kept:
+                kept.append(path)
+            return str(path)
+
+        return replace_leaves(answer, as_path)
+
+    def _keep_bytes(self, content: bytes, suffix: str) -> Path:
+        with tempfile.TemporaryDirectory(prefix="hutch-") as folder:
+            (file := Path(folder, f"answer{suffix}")).write_bytes(content)
+            path = self.keep([file])[0]
+        self._own.discard(path)  # The next picture is another, and must not replace this one.
+        return path
 
     def _copy(self, file: Path, name: Path) -> Path:
         numbered = (name.with_name(f"{name.stem}-{number}{name.suffix}") for number in itertools.count(2))
@@ -75,3 +106,9 @@ class Keeper:
 
 def _is_same(file: Path, other: Path) -> bool:
     return other.is_file() and filecmp.cmp(file, other, shallow=False)
+
+
+def _shows(file: Path, content: bytes) -> bool:
+    """Whether the code's file is this picture. A PNG's notes do not count, and its pixels are not decoded."""
+    with file.open("rb") as opened:
+        return opened.read().split(b"IDAT", 1)[-1] == content.split(b"IDAT", 1)[-1]

@@ -13,13 +13,14 @@ from hutch._cli.reporting import UsageError
 DEFAULT_OUTPUT_DIR = "hutch-output"
 
 
-def add_file_argument(parser: argparse.ArgumentParser) -> None:
+def add_file_argument(parser: argparse.ArgumentParser, *, takes_stdin: bool = False) -> None:
     parser.add_argument(
         "--file",
-        type=path,
+        type=(lambda text: text if text == "-" else path(text)) if takes_stdin else path,
         action="append",
         metavar="PATH",
-        help="a file that the code can read under its own name; repeatable",
+        help="a file that the code can read under its own name; repeatable"
+        + ("; - waits for standard input" if takes_stdin else ""),
     )
 
 

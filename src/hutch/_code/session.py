@@ -32,6 +32,7 @@ from hutch._prompts.instructions import session_instructions
 from hutch._prompts.previews import with_previews
 from hutch._tools.spec import ToolSpec
 from hutch._types.errors import InterpreterError, SandboxError
+from hutch._values.file_access import FileAccess
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -91,6 +92,7 @@ class CodeSession:
         self._output_chars: int = getattr(self._sandbox, "max_print_outputs_length", DEFAULT_MAX_OUTPUT)
         self._repeatability = Repeatability()
         self._turn = threading.Lock()
+        self._file_access = FileAccess()
         self._is_started = self._is_closed = False
 
     @property
@@ -177,7 +179,7 @@ class CodeSession:
         def take() -> CodeStep:
             _running.set((*_running.get(), self))
             note_blocked_loop()
-            with nested_token(token), holding(self._turn):
+            with nested_token(token), holding(self._turn), self._file_access.applied():
                 self._start()
                 return self._execute(code, Gate(CallSupervisor(self._approve)), wants_value=wants_value)
 
@@ -193,6 +195,7 @@ class CodeSession:
             self._sandbox._is_fresh = False
             self._use_tools(self._toolbox)
             self._deliver(self._variables, self._files)
+            self._file_access.give_paths_in(self._variables)
             self._sandbox._warm_up()
             self._is_started = True
 

@@ -146,7 +146,10 @@ class Sandbox(ABC):
 
     @abstractmethod
     def _add_file(self, path: Path) -> None:
-        """Make a host file readable by the code under its own name, until the sandbox is cleared."""
+        """Make a host file readable by the code under its own name, until the sandbox is cleared.
+
+        It replaces an earlier input of that name, and never a file that the user keeps in the workspace.
+        """
 
     @abstractmethod
     def _written_files(self) -> list[Path]:
@@ -158,6 +161,9 @@ class Sandbox(ABC):
     def _snapshot(self) -> bytes:
         """The variables as they are now, in a form that only a sandbox reads. Raises `InterpreterError`."""
         raise InterpreterError("this executor cannot save variables")
+
+    def _begin_question(self) -> None:  # noqa: B027
+        """A new task begins, whose charts must not be drawn on the figures that earlier ones left open."""
 
     def _restore(self, blob: bytes) -> dict[str, str]:
         """Set the variables of a snapshot. Returns the names that are lost, each with the reason."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 from hutch._control.threads import resolve
+from hutch._values.call_paths import call_with_host_paths
 from hutch._worker.values.proxies import opaque_refusal
 
 _MISSING = object()
@@ -70,7 +71,7 @@ def prepare(
     if operation == "method":
         return _prepare_method(target, name, args, kwargs)
     if operation == "call" and callable(target):
-        return _by_name(target, args, kwargs), lambda: _awaited(target(*args, **kwargs))
+        return _by_name(target, args, kwargs), lambda: _call(target, args, kwargs)
     if operation in ("getattr", "setattr"):
         member = inspect.getattr_static(target, name, _MISSING)
         if member is _MISSING and not hasattr(type(target), "__getattr__") and not inspect.ismodule(target):
@@ -91,14 +92,15 @@ def _prepare_method(
 ) -> tuple[dict[str, Any], Callable[[], Any]]:
     member = inspect.getattr_static(target, name, _MISSING)
     if member is _MISSING:
-        return _by_name(None, args, kwargs), lambda: _awaited(getattr(target, name)(*args, **kwargs))
+        return _by_name(None, args, kwargs), lambda: _call(getattr(target, name), args, kwargs)
     if not _is_method(member):  # Calling it would be a use of another object.
         raise TypeError(opaque_refusal(f"call .{name} of", type(target).__name__))
     method = getattr(target, name)
-    return _by_name(method, args, kwargs), lambda: _awaited(method(*args, **kwargs))
+    return _by_name(method, args, kwargs), lambda: _call(method, args, kwargs)
 
 
-def _awaited(result: Any) -> Any:
+def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = call_with_host_paths(function, args, kwargs)
     return resolve(result) if inspect.iscoroutine(result) else result
 
 

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import dis
+import functools
 import importlib.util
 import io
+import os
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks
-from hutch._executors.declared import classes_within
+from hutch._executors.declared import by_name
 from hutch._executors.handles import Exposure
 from hutch._executors.inprocess_output import is_routed
 from hutch._executors.inprocess_step import OutOfTime, Step
+from hutch._executors.inprocess_tables import wide_tables
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError
+from hutch._values.file_access import FileAccess
 from hutch._worker.interpreter import DEFAULT_IMPORTS, Interpreter, Outcome
+from hutch._worker.workfiles import regular_files
 
 _DEFAULT_MAX_OUTPUT = 50_000
 _UNWRAP_DEPTH = 4
@@ -68,7 +74,12 @@ class InProcessSandbox(Sandbox):
 
     @property
     def enforced(self) -> Mapping[str, Any]:
-        return {"isolation": "inprocess", "rollback": False, "timeout_seconds": self.timeout_seconds}
+        return {
+            "isolation": "inprocess",
+            "rollback": False,
+            "timeout_seconds": self.timeout_seconds,
+            "imports": list(self.additional_authorized_imports),
+        }
 
     def cleanup(self) -> None:
         self._clear()
@@ -96,14 +107,16 @@ class InProcessSandbox(Sandbox):
                 print(*values, file=file, flush=flush, **options)
             else:
                 print(*values, file=(line := io.StringIO()), **options)
-                step.write(line.getvalue())
+                step.printed.write(line.getvalue())
 
+        self._folder = os.path.join(_temporary_folder().name, os.urandom(8).hex())
         interpreter = self._interpreter = Interpreter(
             self.additional_authorized_imports,
             self.max_operations,
             call_tool,
             self.max_print_outputs_length,
             own_main=False,
+            workspace=self._folder,
         )
         interpreter.builtins["print"] = print_for_code
         self._set_tools({})
@@ -122,9 +135,9 @@ class InProcessSandbox(Sandbox):
     def _set_variables(self, variables: Mapping[str, Any]) -> None:
         self._interpreter.set_variables({name: _unwrapped(value) for name, value in variables.items()})
 
-    def _declare_types(self, types: Iterable[type]) -> None:
+    def _declare_types(self, types: Iterable[Any]) -> None:
         # Among the builtins, they are within reach but are not listed as the code's variables.
-        self._interpreter.builtins.update({cls.__name__: cls for cls in classes_within(types)})
+        self._interpreter.builtins.update(by_name(types))
 
     def _describe_variables(self) -> dict[str, str]:
         return self._interpreter.describe_variables()
@@ -138,8 +151,11 @@ class InProcessSandbox(Sandbox):
             )
 
     def _written_files(self) -> list[Path]:
-        """None: with no workspace, the code's files cannot be told from any others."""
-        return []
+        """Only the figures that it showed: with no workspace, its files cannot be told from any others."""
+        return sorted(Path(path) for path, _ in regular_files(self._folder))
+
+    def _begin_question(self) -> None:
+        self._interpreter.figures.begin_question()
 
     def _execute(self, code: str, hooks: StepHooks) -> CodeOutput:
         if not self._busy.acquire(blocking=False):
@@ -147,17 +163,24 @@ class InProcessSandbox(Sandbox):
         try:
             step = Step(self._interpreter, hooks, self.max_print_outputs_length, self.timeout_seconds)
             self._step = step
-            outcome = step.run(code)
+            with FileAccess({os.sep: os.path.abspath(os.sep)}).applied(), wide_tables(code):
+                outcome = step.run(code)
         except OutOfTime:
             raise ExecutionTimeoutError(
                 f"The code was stopped after {self.timeout_seconds:g} seconds (timeout_seconds). "
                 "Nothing was rolled back: the variables are as it left them.",
-                logs=step.transcript.text(),
+                logs=step.printed.text,
             ) from None
         finally:
             self._step = None
             self._busy.release()
-        return _as_output(outcome, step.transcript.text())
+        return _as_output(outcome, step.printed.text)
+
+
+@functools.cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Removed when the process ends."""
+    return tempfile.TemporaryDirectory(prefix="hutch-", ignore_cleanup_errors=True)
 
 
 def _as_output(outcome: Outcome, logs: str) -> CodeOutput:

@@ -16,37 +16,6 @@ current_sink: ContextVar[Sink | None] = ContextVar("hutch_sink", default=None)
 """Where this thread's output goes, if not to the real stream."""
 
 
-class Transcript:
-    """The head and tail of what was printed, in bounded memory."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._lock = threading.Lock()
-        self._head: list[str] = []
-        self._tail = ""
-        self._length = 0
-
-    def add(self, text: str) -> str:
-        """Keep `text`, and return as much of it as is still within the limit."""
-        with self._lock:
-            within = text[: max(self._limit - self._length, 0)]
-            self._length += len(text)
-            if within:
-                self._head.append(within)
-            self._tail += text[len(within) :][-self._limit :]
-            if len(self._tail) > 2 * self._limit:
-                self._tail = self._tail[-self._limit :]
-        return within
-
-    def text(self) -> str:
-        with self._lock:
-            kept, missing = "".join(self._head) + self._tail, self._length - self._limit
-        if missing <= 0:
-            return kept
-        half = self._limit // 2
-        return f"{kept[:half]}\n[... {missing:,} characters cut ...]\n{kept[half - self._limit :]}"
-
-
 class _Router:
     """Stands in for a standard stream. It passes on whatever is not written by a step's code."""
 

@@ -11,7 +11,8 @@ from typing import Any
 from hutch._control import threads
 from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
-from hutch._executors.inprocess_output import Transcript, current_sink, routed_streams
+from hutch._executors.inprocess_output import current_sink, routed_streams
+from hutch._executors.printed import Printed
 from hutch._worker.interpreter import Interpreter, Outcome
 
 _REPEAT_SECONDS = 0.1
@@ -25,7 +26,7 @@ class Step:
     """One piece of code under way: its output, its tool calls and its clock."""
 
     def __init__(self, interpreter: Interpreter, hooks: StepHooks, limit: int, timeout: float | None) -> None:
-        self.transcript = Transcript(limit)
+        self.printed = Printed(limit, self._pass_on)
         self._interpreter = interpreter
         self._on_print = hooks.on_print
         self._token = current_token()
@@ -40,7 +41,7 @@ class Step:
     def run(self, code: str) -> Outcome:
         self._token.check()
         threads.spawn(self._watch)
-        previous = current_sink.set(self.write)
+        previous = current_sink.set(self.printed.write)
         try:
             with routed_streams(), self._token.on_cancel(self._wake):
                 return self._interpreter.run(code)
@@ -50,9 +51,9 @@ class Step:
                 self._finished = True
                 self._changed.notify()
 
-    def write(self, text: str) -> None:
-        if (shown := self.transcript.add(text)) and self._on_print and not self._finished:
-            self._interpreter.shielded(self._as_host, self._on_print, shown)
+    def _pass_on(self, text: str) -> None:
+        if self._on_print and not self._finished:
+            self._interpreter.shielded(self._as_host, self._on_print, text)
 
     def call_tool(self, tool: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._token.check()

@@ -24,6 +24,8 @@ from hutch._executors.printed import Printed
 from hutch._executors.reply import Reply
 from hutch._executors.session import Session
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError, SandboxError
+from hutch._values.file_access import FileAccess
+from hutch._worker import surroundings
 from hutch._worker.interpreter import DEFAULT_IMPORTS
 
 Tools = Mapping[str, Callable[..., Any]]
@@ -37,6 +39,8 @@ _NO_HOOKS = StepHooks()
 
 class IsolatedSandbox(Sandbox):
     _can_snapshot = True
+    _file_access: FileAccess
+    """What the code's tools may open. `_leave_workspace` makes it anew."""
 
     def __init__(self, imports: list[str], functions: Tools, limits: Limits) -> None:
         super().__init__()
@@ -56,6 +60,10 @@ class IsolatedSandbox(Sandbox):
     @abstractmethod
     def _leave_workspace(self) -> None:
         """The sandbox is gone. The next one gets a new temporary workspace."""
+
+    @abstractmethod
+    def _has_own_zone(self) -> bool:
+        """Whether the user set the code's `TZ`."""
 
     @property
     def authorized_imports(self) -> list[str]:
@@ -79,7 +87,11 @@ class IsolatedSandbox(Sandbox):
         if session is None or session.enforced is None:
             with self._taking_turn():
                 session = self._ready_session()
-        return {**(session.enforced or {}), **vars(self._limits)}
+        return {
+            **(session.enforced or {}),
+            **vars(self._limits),
+            "imports": list(self.additional_authorized_imports),
+        }
 
     def cleanup(self) -> None:
         self._clear()
@@ -91,6 +103,7 @@ class IsolatedSandbox(Sandbox):
 
     def _forget(self) -> None:
         self._was_forked = False
+        self._question = 0
         self._values = HostValues()
         self._types: list[bytes] = []
         self._notes: list[str] = []
@@ -117,7 +130,7 @@ class IsolatedSandbox(Sandbox):
     def _set_tools(self, tools: Tools) -> None:
         self._tools = dict(tools)
 
-    def _declare_types(self, types: Iterable[type]) -> None:
+    def _declare_types(self, types: Iterable[Any]) -> None:
         if declaration := self._values.declare(types):
             self._types.append(b"".join(self._values.encode(declaration)))
 
@@ -130,10 +143,20 @@ class IsolatedSandbox(Sandbox):
     def _execute(self, code: str, hooks: StepHooks) -> CodeOutput:
         if not isinstance(code, str):
             raise TypeError(f"The code must be text, not {type(code).__name__}.")
-        with self._taking_turn():
-            reply = self._ask("run", (code, hooks.wants_value), hooks)
+        with self._taking_turn(), self._file_access.applied():
+            reply = self._ask("run", code, hooks)
             notes, self._notes = self._notes, []
         return reply.as_output(notes, self._limits.max_print_outputs_length, FINAL_ANSWER in self._tools)
+
+    def _begin_question(self) -> None:
+        self._question += 1
+
+    def _ask_folders(self) -> tuple[str, str]:
+        """From a tool, on any thread: the workspace and the current folder, as the code sees them."""
+        if (exchange := self._exchange) is None:
+            raise RuntimeError("The step that called this tool is over.")
+        workspace, current = exchange.ask_aside(self._values.encode(("folders", None))).as_names()
+        return workspace, current
 
     def _describe_variables(self) -> dict[str, str]:
         return self._touch("describe", None).as_texts()
@@ -230,12 +253,16 @@ class IsolatedSandbox(Sandbox):
             return self._ask(operation, argument)
 
     def _ask(self, operation: str, argument: Any, hooks: StepHooks = _NO_HOOKS) -> Reply:
-        """Tools and types go along with each request, until one that changes the variables is accepted."""
+        """Tools, types and surroundings go with each request, until one that makes a change is accepted."""
         current_token().check()
         session = self._ready_session()
         tools, types = self._tools, len(self._types)
         generation = session.generation + 1 if operation in _CHANGING else 0
         helps = None if session.tools is tools else {name: _help(tool) for name, tool in tools.items()}
+        around = session.surroundings
+        if operation == "run":
+            around = surroundings.describe(self._question, with_zone=not self._has_own_zone())
+            argument = (argument, hooks.wants_value, None if around == session.surroundings else around)
         request = self._values.encode((operation, generation, helps, self._types[session.types :], argument))
 
         seconds, printed = self._limits.timeout_seconds, self._stray_output
@@ -261,6 +288,7 @@ class IsolatedSandbox(Sandbox):
 
         if generation and not reply.text("rejected"):
             session.generation, session.tools, session.types = generation, tools, types
+            session.surroundings = around
         session.commit()
         reply.logs, reply.answers = printed.text, exchange.answers
         return _accepted(reply)

@@ -5,26 +5,26 @@ from __future__ import annotations
 import functools
 import os
 import shutil
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from hutch._executors import options
+from hutch._executors import inputs, options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
 from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, StrPath, in_bytes
 from hutch._executors.session import refusal
+from hutch._executors.working_folder import DirectFolder
 from hutch._types.errors import InterpreterError
+from hutch._values.file_access import FileAccess
 from hutch._worker import installation, preload
 from hutch._worker.spec import Spec
 
 if TYPE_CHECKING:
     from hutch._executors.fork_servers import ForkServer
     from hutch._executors.workspace import Workspace
-
-
-_LINK_FROM_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,7 @@ class LocalSandbox(IsolatedSandbox):
         IsolatedSandbox.__init__(self, imports, functions, limits)
         self._access = access
         self._workspace: Workspace | None = None
-        self._files: dict[str, str] = {}
-        self._linked: list[str] = []
+        self._leave_workspace()
 
     def _with_same_options(self) -> Self:
         twin = object.__new__(type(self))
@@ -134,6 +133,7 @@ class LocalSandbox(IsolatedSandbox):
             "allow_subprocess": access.allow_subprocess or is_open,
             "read": ["/"] if is_open else list(access.read.values()),
             "write": ["/"] if is_open else list(access.write.values()),
+            "workspace": access.workspace,
         }
 
     @property
@@ -143,14 +143,14 @@ class LocalSandbox(IsolatedSandbox):
         return not any(ways_out) and access.isolation != "none"
 
     def _add_file(self, path: Path) -> None:
-        source = os.path.realpath(path)
-        if not os.path.isfile(source):
-            raise FileNotFoundError(f"{path} is not a file.")
-        if self._files.get(path.name, source) != source:
-            raise ValueError(f"Two files are called {path.name}. Rename one of them.")
-        if self._workspace is not None:
-            self._place(self._workspace, path.name, source)
-        self._files[path.name] = source
+        workspace = self._own_workspace()
+        if not (workspace.holds(path) and path.is_file()):
+            for name, source in inputs.files_for(path, workspace.private).items():
+                self._place(workspace, name, source)
+        self._file_access.give(path.absolute())
+
+    def _has_own_zone(self) -> bool:
+        return "TZ" in self._access.env
 
     def _written_files(self) -> list[Path]:
         return self._workspace.written_files() if self._workspace else []
@@ -164,7 +164,11 @@ class LocalSandbox(IsolatedSandbox):
     def _leave_workspace(self) -> None:
         if self._workspace is not None:
             self._workspace.claim = None
-        self._workspace, self._files, self._linked = None, {}, []
+        self._workspace = None
+        self._linked: list[str] = []
+        this = weakref.proxy(self)  # With no cycle, an executor that is dropped ends its sandbox at once.
+        folder = DirectFolder(lambda: this._own_workspace().path, lambda: this._ask_folders())
+        self._file_access = FileAccess(self._access.read | self._access.write, folder)
 
     def _own_workspace(self) -> Workspace:
         if os.name != "posix":
@@ -174,8 +178,7 @@ class LocalSandbox(IsolatedSandbox):
 
             self._server()  # It is what removes the folder if this process is killed.
             workspace = Workspace(self._access.workspace)
-            for name, source in self._files.items():
-                self._place(workspace, name, source)
+            self._file_access.give(workspace.scratch)
             for given, real in (self._access.read | self._access.write).items():
                 name = os.path.normpath(given)
                 if (
@@ -189,12 +192,11 @@ class LocalSandbox(IsolatedSandbox):
 
     def _place(self, workspace: Workspace, name: str, source: str) -> None:
         """A large file is linked and not copied, if there is still time to grant it."""
-        if source in self._linked:
-            return
         is_unused = self._session is None or not (self._session.generation or self._turn.locked())
-        if is_unused and workspace.is_temporary and os.path.getsize(source) >= _LINK_FROM_BYTES:
+        if is_unused and workspace.is_temporary and os.path.getsize(source) >= inputs.LINK_FROM_BYTES:
             self._disconnect()  # What a worker may read is fixed when it starts.
-            workspace.link(name, source)
+            workspace.link_in(name, source)
+            self._file_access.give(source)
             self._linked.append(source)
         else:
             if self._session is not None:

@@ -38,6 +38,8 @@ class Session:
         """The tools that the accepted generation has."""
         self.types = 0
         """How many of the declarations of types it has."""
+        self.surroundings: object = None
+        """The surroundings that it has adopted."""
         self.is_unsettled = False
         """Whether a request has begun, and has been neither accepted nor rolled back."""
 
@@ -73,7 +75,7 @@ class Session:
         self.is_unsettled = False
         if restored == self.generation:
             return account, None
-        self.generation, self.tools, self.types = restored, None, 0
+        self.generation, self.tools, self.types, self.surroundings = restored, None, 0, None
         return account, PARTLY_LOST if restored else ALL_LOST
 
     def _await(self, notice: str, printed: Printed, seconds: float, cancellable: bool = False) -> Message:

@@ -15,7 +15,7 @@ from pathlib import Path, PosixPath
 from typing import Any
 
 from hutch._worker.folders import remove_tree
-from hutch._worker.workfiles import open_within, regular_files, version_of
+from hutch._worker.workfiles import make_way, open_within, regular_files, version_of
 
 _PREFIX = "hutch-sandboxes-"
 _STALE_SECONDS = 60
@@ -103,6 +103,10 @@ class WrittenFile(PosixPath):
         return repr(Path(self))
 
 
+_copied_in: dict[str, tuple[int, ...]] = {}
+"""The version of each input that this process has put in a folder of the user's, whichever run it was for."""
+
+
 class Workspace:
     """Where the code starts, and a scratch folder beside it."""
 
@@ -112,9 +116,14 @@ class Workspace:
         self.path = chosen or os.path.join(self.claim.path, "work")
         self.is_temporary = chosen is None
         self.input_bytes = 0
+        self.private = self.claim.path
+        """Where the host may keep files that go with the workspace, out of the code's reach."""
         os.mkdir(self.scratch)
         os.makedirs(self.path, exist_ok=True) if chosen else os.mkdir(self.path)
         self._untouched = dict(regular_files(self.path)) if chosen else {}
+        self._users_own = (
+            {os.path.join(self.path, name) for name in os.listdir(self.path)} if chosen else set()
+        )
 
     def link(self, name: str, target: str) -> None:
         """Put a link to a host path at a relative path, unless something is there."""
@@ -123,20 +132,28 @@ class Workspace:
             os.makedirs(os.path.dirname(place), exist_ok=True)
             os.symlink(target, place)
 
+    def holds(self, path: Path) -> bool:
+        """Whether this input is in the workspace under its own name, where the code reads it as it is."""
+        return os.path.realpath(path) == os.path.join(self.path, path.name)
+
+    def link_in(self, name: str, source: str) -> None:
+        make_way(os.path.join(self.path, name), is_temporary=self.is_temporary, given_version=None)
+        self.link(name, source)
+
     def copy_in(self, name: str, source: str) -> None:
         """The code may be running, so the name is replaced and never opened."""
         place = os.path.join(self.path, name)
-        if place == source:
-            return
-        if not self.is_temporary and os.path.lexists(place):
-            self._check_same(place, source)
+        if not self.is_temporary and self._has_already(place, source):
             return
         descriptor, draft = tempfile.mkstemp(dir=self.path)
         with open(descriptor, "wb") as copy, open(source, "rb") as original:
             shutil.copyfileobj(original, copy, 1 << 20)
+        make_way(place, is_temporary=self.is_temporary, given_version=_copied_in.get(place))
         os.replace(draft, place)
         status = os.lstat(place)
         self._untouched[place] = version_of(status)
+        if not self.is_temporary:
+            _copied_in[place] = version_of(status)
         self.input_bytes += status.st_size
 
     def written_files(self) -> list[Path]:
@@ -188,11 +205,17 @@ class Workspace:
             return f"it could not be written: {error}"
         return None
 
-    def _check_same(self, place: str, source: str) -> None:
+    def _has_already(self, place: str, source: str) -> bool:
+        """Raises if the name is that of another file, which the user had here."""
         import filecmp
 
-        if os.path.islink(place) or not filecmp.cmp(place, source, shallow=False):
+        if os.path.isfile(place) and not os.path.islink(place):
+            filecmp.clear_cache()  # It trusts sizes and times.
+            if filecmp.cmp(place, source, shallow=False):
+                return True
+        if os.path.lexists(place) and place in self._users_own and place not in _copied_in:
             raise FileExistsError(f"The workspace already has another {place}. Rename one of the two files.")
+        return False
 
 
 def _passes_a_link(path: str) -> bool:

@@ -23,6 +23,7 @@ from hutch._run.driver import RunDriver
 from hutch._run.publisher import RecordPosition
 from hutch._types.errors import AgentExecutionError
 from hutch._types.steps import ActionStep
+from hutch._values.file_access import FileAccess
 
 _DROPPED_STREAM_SECONDS = 0.5
 
@@ -49,6 +50,7 @@ class Conversation:
         self.sandboxes = sandboxes
         self.driver: RunDriver | None = None
         self.is_closing = False
+        self.file_access = FileAccess()
         self._code: CodeSession | None = None
         self._leased: Sandbox | None = None
         self._start_afresh()
@@ -105,6 +107,7 @@ class Conversation:
             self._lease(self._code._sandbox)
             self._code._sandbox._is_fresh = False
         self.state.reset()
+        self.file_access.clear()
         self._start_afresh()
 
     def _lease(self, sandbox: Sandbox | None) -> None:

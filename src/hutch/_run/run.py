@@ -199,6 +199,7 @@ class Run:
         conversation = held.enter_context(agent.conversations.claim(self._driver, reset=reset))
         self.is_live = True
         held.callback(self._leave)
+        held.enter_context(conversation.file_access.applied())
         current_run.set(self)
         current_state.set(conversation.state)
         console = None if team.publisher.options.quiet else agent.console()

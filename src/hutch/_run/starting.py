@@ -101,12 +101,18 @@ class RunStarter:
         return started
 
     def prepare(self) -> None:
-        loop = self.loop
+        loop, conversation = self.loop, self.loop.conversation
+        if self.manager is None:  # A managed agent's variables are a model's words, which give it no file.
+            conversation.file_access.give_paths_in(
+                {**loop.actions.agent_state, **conversation.state.inputs.variables}
+            )
         try:
             loop.actions.prepare(loop.toolbox, by_hand=False)
         except Exception:
             self._take_back_task()
             raise
+        if not self._is_resumed and conversation.existing_sandbox is not None:
+            conversation.existing_sandbox._begin_question()
         if self._needs_checkpoint and loop.finished_code is None:  # So that the earlier runs may be deleted.
             loop.actions.save(len(loop.steps), only_if_changed=False)
 

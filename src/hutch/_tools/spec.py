@@ -14,10 +14,13 @@ from hutch._tools.interface import Interface, Kind, read_declaration
 from hutch._tools.render import Writer, types_in
 from hutch._tools.schema import Schema, parameters_schema
 from hutch._tools.tool import Tool, set_up
+from hutch._values.call_paths import CallPaths, checked_answer
+from hutch._values.file_access import current_access
 
 __all__ = ["ToolArgumentError", "ToolSpec", "as_tool"]
 
 _TOOL_ATTRIBUTES = ("name", "description", "inputs", "output_type", "forward")
+_MEDIA = ("image", "audio")
 
 
 def as_tool(candidate: Any, name: str | None = None) -> Any:
@@ -121,6 +124,20 @@ class ToolSpec:
 
     def invoke(self, arguments: Mapping[str, Any]) -> Any:
         """Call the tool with what `bind` returned. An async tool gives an awaitable."""
+        if (access := current_access()) is None:
+            return self._call(arguments)
+        gives_media = self.output_type in _MEDIA
+        if self.name == "final_answer":  # Its paths are for the user, who finds them among the run's files.
+            return self._call(
+                {k: checked_answer(v) for k, v in arguments.items()} if gives_media else arguments
+            )
+        return CallPaths(access, self.name, self._media_inputs, gives_media).call(self._call, arguments)
+
+    @cached_property
+    def _media_inputs(self) -> set[str]:
+        return {name for name, schema in self.inputs.items() if schema.get("type") in _MEDIA}
+
+    def _call(self, arguments: Mapping[str, Any]) -> Any:
         args, kwargs = self._binder.unbind(arguments)
         if hasattr(self.tool, "setup"):
             set_up(self.tool)

@@ -224,8 +224,7 @@ class Tool(metaclass=_CheckedOnCreation):
     ) -> Tool:
         """One endpoint of a running Gradio app, given by its Space's id or its URL.
 
-        Given a path, the tool uploads a file only if it lies under one of `read`, or is an image, a sound
-        or a video under the working or the temporary folder.
+        A model can have it upload only the files that its run was given, and those under `read`.
         """
         from hutch._tools.adapters.space import SpaceTool
 

@@ -7,8 +7,8 @@ import os
 import zlib
 from typing import TYPE_CHECKING, Any
 
+from hutch._values.agent_type import AgentType, as_array, as_image, is_array, temporary_file
 from hutch._values.extras import require
-from hutch._values.media import AgentType, as_array, as_image, is_array, temporary_file
 
 if TYPE_CHECKING:
     from PIL.Image import Image

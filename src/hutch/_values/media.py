@@ -9,13 +9,27 @@ import wave
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from hutch._values.agent_type import AgentType, as_array, as_image, as_raw, is_array, temporary_file
 from hutch._values.extras import require
 from hutch._values.plain import is_instance_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from hutch._values.image import AgentImage as AgentImage
+    from hutch._values.image import AgentImage
+
+__all__ = [
+    "AgentAudio",
+    "AgentImage",
+    "AgentText",
+    "AgentType",
+    "as_agent_type",
+    "as_array",
+    "as_image",
+    "as_raw",
+    "images_in",
+    "is_array",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -24,19 +38,6 @@ def __getattr__(name: str) -> Any:
 
         return AgentImage
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-class AgentType:
-    """A result that behaves as the value it wraps. `to_raw` gives that value, `to_string` text or a path."""
-
-    def to_raw(self) -> Any:
-        raise NotImplementedError
-
-    def to_string(self) -> str:
-        raise NotImplementedError
-
-    def __str__(self) -> str:
-        return self.to_string()
 
 
 class AgentText(AgentType, str):
@@ -96,24 +97,6 @@ _MAX_MIXED_ITEMS = 16
 _SOUND_SUFFIXES = {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg"}
 
 
-def temporary_file(content: bytes, suffix: str) -> str:
-    """A file that outlives the process, since its path may be the answer that was printed."""
-    import tempfile
-
-    with tempfile.NamedTemporaryFile(prefix="hutch-", suffix=suffix, delete=False) as file:
-        file.write(content)
-    return file.name
-
-
-def is_array(value: Any) -> bool:
-    return is_instance_of(value, "numpy", "ndarray") or is_instance_of(value, "torch", "Tensor")
-
-
-def as_array(value: Any) -> Any:
-    numpy = require("numpy", extra="audio", feature="Reading samples or pixels")
-    return numpy.asarray(value.detach().cpu() if is_instance_of(value, "torch", "Tensor") else value)
-
-
 def _is_samples(value: Any) -> bool:
     if isinstance(value, tuple):
         return len(value) == 2 and isinstance(value[0], int) and _is_samples(value[1])
@@ -153,17 +136,6 @@ def _read_sound(path: str) -> tuple[Any, int]:
     except (wave.Error, EOFError):
         pass  # Another format, which soundfile may know.
     return need("soundfile").read(io.BytesIO(content))  # type: ignore[no-any-return]
-
-
-def as_raw(value: Any) -> Any:
-    """The value inside an agent type, smolagents' too; anything else as it is."""
-    is_wrapped = isinstance(value, AgentType) or is_instance_of(value, "smolagents.agent_types", "AgentType")
-    return value.to_raw() if is_wrapped else value
-
-
-def as_image(value: Any) -> Image | None:
-    """`value` as a plain PIL image, if it is an image."""
-    return as_raw(value) if is_instance_of(value, "PIL.Image", "Image") else None
 
 
 def images_in(value: Any) -> list[Image]:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import surroundings, tables
 from .confine.libc import libc
 from .interpreter.parallel import MAX_WIDTH
 
@@ -61,7 +62,8 @@ def _show_to_the_model(module: Any) -> None:
     module.show = show
 
 
-_ADAPTERS = {
+_ADAPTERS: dict[str, Callable[[Any], object]] = {
+    **{name: lambda module: surroundings.widen_tables(module.__name__) for name in tables.LEAST},
     "matplotlib.pyplot": _show_to_the_model,
     "threadpoolctl": _do_without_proc,
     "concurrent.futures.thread": _widen_default_pool,

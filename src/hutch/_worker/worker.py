@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import adapters, frames, output, quick
+from . import adapters, frames, output, quick, surroundings
 from .checkpoint import Checkpoints
 from .confine.libc import PR_SET_PDEATHSIG, prctl
 from .hints import hint_for
@@ -43,9 +43,9 @@ class Worker:
         self._checkpoints = Checkpoints(line, mediated)
         self._values = WorkerValues(self._use_exposed)
         self._interpreter = Interpreter(
-            spec["imports"], spec["max_operations"], self._call, spec["max_output"]
+            spec["imports"], spec["max_operations"], self._call, spec["max_output"], workspace=self._workspace
         )
-        adapters.show_figures = self._interpreter.show_figures
+        adapters.show_figures = self._interpreter.figures.show_open_figures
         self._output = output.open_stream()
         self._blocks_written = 0
         self._tool_error: Exception | None = None
@@ -57,6 +57,7 @@ class Worker:
             "delete": self._delete,
             "names": lambda _: (list(self._interpreter.variables()), {}),
             "describe": lambda _: (self._interpreter.describe_variables(), {}),
+            "folders": lambda _: ([self._workspace, os.getcwd()], {}),
             "restore": self._restore,
             "snapshot": self._snapshot,
         }
@@ -139,8 +140,10 @@ class Worker:
     def _use_exposed(self, *request: Any) -> Any:
         return self._interpreter.shielded(self._call, None, request, {})
 
-    def _run(self, argument: tuple[str, bool]) -> tuple[Any, Report]:
-        code, wants_value = argument
+    def _run(self, argument: tuple[str, bool, surroundings.Surroundings | None]) -> tuple[Any, Report]:
+        code, wants_value, changed = argument
+        if changed and surroundings.adopt(changed, self._spec["scratch"]):
+            self._interpreter.figures.begin_question()
         if output.is_broken(self._output):
             self._output = output.mend(self._output)
         sys.stdout = sys.stderr = self._output

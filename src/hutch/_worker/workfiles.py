@@ -1,9 +1,12 @@
 """Reaching the files of a workspace from outside, following no link, whatever the code does meanwhile."""
 
 import contextlib
+import itertools
 import os
 import stat
 from collections.abc import Iterator
+
+DATABASE_LOGS = ("-wal", "-shm", "-journal", ".wal")
 
 
 def open_within(workspace: str, name: str, flags: int) -> int:
@@ -33,6 +36,25 @@ def _open(workspace: str, name: str, flags: int) -> int:
             parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
             stack.callback(os.close, parent)
         return os.open(last, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=parent)
+
+
+def make_way(place: str, *, is_temporary: bool, given_version: tuple[int, ...] | None) -> None:
+    """Clear a name at the top of a workspace for an input, with any logs of a database that had it.
+
+    In a folder of the user's, only an untouched copy of an earlier input is removed. Others are renamed.
+    """
+    if not os.path.lexists(place):
+        return
+    suffixes = ["", *(suffix for suffix in DATABASE_LOGS if os.path.lexists(place + suffix))]
+    is_spare = is_temporary or (suffixes == [""] and version_of(os.lstat(place)) == given_version)
+    stem, extension = os.path.splitext(place)
+    others = (f"{stem}.old{number or ''}{extension}" for number in itertools.count())
+    aside = next(other for other in others if not os.path.lexists(other))
+    for suffix in suffixes:
+        if is_spare and not stat.S_ISDIR(os.lstat(place + suffix).st_mode):
+            os.unlink(place + suffix)
+        else:
+            os.rename(place + suffix, aside + suffix)
 
 
 def regular_files(workspace: str) -> Iterator[tuple[str, tuple[int, ...]]]:

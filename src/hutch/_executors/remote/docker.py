@@ -43,6 +43,7 @@ class Mount(NamedTuple):
 
 class DockerSandbox(RemoteSandbox):
     _boundary = "container"
+    _paths_are_the_hosts = True
     _how_to_install = "Add each to packages=, or choose an image= that has it."
     _how_to_gain_access = "Change its owner or its permissions, or choose another with user=."
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import os
+import weakref
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -15,11 +16,14 @@ from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
 from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, SandboxOptions, StrPath, in_bytes
 from hutch._executors.remote.connection import Connection
+from hutch._executors.remote.copied_folder import CopiedFolder
 from hutch._executors.remote.link import RemoteLink
 from hutch._executors.remote.mirror import Mirror
 from hutch._executors.remote.shared_folder import SharedFolder
 from hutch._executors.remote.transport import Transport
 from hutch._executors.session import Session
+from hutch._executors.working_folder import DirectFolder
+from hutch._values.file_access import FileAccess
 from hutch._worker.remote.packets import BEAT_SECONDS, Setup
 
 logger = logging.getLogger("hutch")
@@ -36,6 +40,8 @@ class RemoteOptions(SandboxOptions, total=False):
 class RemoteSandbox(IsolatedSandbox):
     _boundary: str | None = None
     """What encloses the far Python, if that is known to be a boundary in its own right."""
+    _paths_are_the_hosts = False
+    """Whether `read=` and `write=` name files on this machine."""
     _how_to_install = "Install each there, or take it out of additional_authorized_imports."
     _how_to_gain_access = "Change its permissions."
 
@@ -56,6 +62,7 @@ class RemoteSandbox(IsolatedSandbox):
         self._chosen_workspace = None if workspace is None else self._resolve_workspace(workspace)
         self._read = self._resolve_paths("read", given.get("read"))
         self._write = self._resolve_paths("write", given.get("write"))
+        self._host_paths = self._read | self._write if self._paths_are_the_hosts else {}
         self._env = options.check_env(given.get("env"))
         self._allow_network = options.check_flag("allow_network", given.get("allow_network", False))
         self._allow_subprocess = options.check_flag("allow_subprocess", given.get("allow_subprocess", False))
@@ -105,6 +112,8 @@ class RemoteSandbox(IsolatedSandbox):
             "allow_subprocess": self._allow_subprocess or is_open,
             "read": ["/"] if is_open else list(self._read.values()),
             "write": ["/"] if is_open else list(self._write.values()),
+            "workspace": self._chosen_workspace,
+            "imports": told["imports"],
             **self._surroundings(),
         }
 
@@ -166,10 +175,21 @@ class RemoteSandbox(IsolatedSandbox):
             logger.warning("Only the %s sandbox confines the code. Inside it: %s", self._boundary, reason)
 
     def _leave_workspace(self) -> None:
-        self._mirror = Mirror(self._shared_folder(), in_bytes(self._limits.disk_mb))
+        mirror = self._mirror = Mirror(shared := self._shared_folder(), in_bytes(self._limits.disk_mb))
+        this = weakref.proxy(self)  # With no cycle, an executor that is dropped ends its sandbox at once.
+        folder = (
+            DirectFolder(lambda: mirror.workspace.path, lambda: this._ask_folders())
+            if shared
+            else CopiedFolder(mirror, lambda: this._ask_folders(), lambda: _connection(this._session))
+        )
+        self._file_access = FileAccess(self._host_paths, folder)
+
+    def _has_own_zone(self) -> bool:
+        return "TZ" in self._env
 
     def _add_file(self, path: Path) -> None:
         self._mirror.add_input(path)
+        self._file_access.give(path.absolute())
         if self._exchange is not None and self._session is not None:  # A tool is handing the code a file.
             self._push_files(self._session)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -63,6 +63,8 @@ class Action:
 
 
 class Actions(Protocol):
+    agent_state: Mapping[str, Any]
+
     def note_on_variables(self) -> str:
         """What a task adds on how to use them."""
 

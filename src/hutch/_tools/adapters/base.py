@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import hutch
 from hutch._tools import hints
 from hutch._tools.binding import Binder
 from hutch._tools.names import identifiers
 from hutch._tools.render import Writer
 from hutch._tools.schema import annotation_for, properties_of
-from hutch._tools.tool import Tool
 
 
-class SchemaTool(Tool):
+class SchemaTool(hutch.Tool):  # By its public name, since `Tool.from_space` and the like import this.
     """Takes Python's names and calling rules, and hands `_send` the arguments under the schema's names."""
 
     output_type = "any"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import mimetypes
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ from hutch._tools.adapters.base import SchemaTool
 from hutch._tools.schema import Schema, as_input
 from hutch._values import media
 from hutch._values.extras import require
+from hutch._values.file_access import access_to, current_access, open_readable
 
 _KINDS = {"Image": "image", "Audio": "audio", "Textbox": "string", "Number": "number", "Checkbox": "boolean"}
 _FILE_HELP = "A file: an image, bytes, a URL or a path."
@@ -34,7 +36,7 @@ class SpaceTool(SchemaTool):
         read: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
         self._gradio = require("gradio_client", extra="gradio", feature="Tool.from_space")
-        self._readable = [Path(path).resolve() for path in ([read] if isinstance(read, str | Path) else read)]
+        self._readable = access_to(read)
         self._downloads = Path(tempfile.mkdtemp(prefix="hutch-space-")).resolve()
         host = urlsplit(space_id).hostname
         # The client sends the saved Hub token wherever it goes, unless it is told not to.
@@ -101,17 +103,12 @@ class SpaceTool(SchemaTool):
             raise TypeError(f"Pass a file as an image, bytes, a URL or a path, not {type(value).__name__}.")
         if str(value).startswith(("http://", "https://")):
             return str(value)
-        path = Path(value).resolve()
-        # The model chooses the path and the host reads it, so this is all that guards the host's files.
-        folders = [*self._readable, self._downloads]
-        if _media_kind(path) in ("image", "audio", "video"):
-            folders += [Path.cwd().resolve(), Path(tempfile.gettempdir()).resolve()]
-        if not any(path.is_relative_to(folder) for folder in folders):
-            raise PermissionError(
-                f"{self.name} may not upload {value}. Pass the file's bytes, or have its folder added to "
-                "read=[...] in Tool.from_space."
-            )
-        return str(path)
+        upload = Path(
+            tempfile.mkdtemp(dir=scratch), Path(value).name
+        )  # The client opens it later, unchecked.
+        with open_readable(value, self._readable) as source, upload.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        return str(upload)
 
     def _as_media(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -124,6 +121,8 @@ class SpaceTool(SchemaTool):
             and value.startswith(f"{self._downloads}{os.sep}")
             and ".." not in Path(value).parts
         ):
+            if access := current_access():
+                access.give(value)
             kind = _media_kind(Path(value))
             if kind in ("image", "audio") and not value.endswith(".svg"):
                 return media.as_agent_type(value, kind)

@@ -17,11 +17,12 @@ from typing import Any, NoReturn, TypeVar
 
 from . import rewrite
 from .display import cut, describe, display, glimpse
-from .figures import MAX_FIGURES, Gallery
+from .figures import Figures
 from .halting import Brake, Halt
 from .parallel import parallel
+from .pictures import is_image
 from .policy import ImportPolicy
-from .toolbox import Answer, CallTool, Toolbox
+from .toolbox import FINAL_ANSWER, Answer, CallTool, Toolbox
 from .tracebacks import FILENAME_PREFIX, Tracebacks
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Interpreter:
     An `Exception` from `call_tool` is raised in the code. Any other `BaseException` ends the step, and is
     raised by `run`. While code runs, its module stands in `sys.modules` as `__main__`, where pickle,
     dataclasses and typing look for it; with `own_main=False` it stands there under a private name.
+    The pictures that the code shows are saved in `workspace`.
     """
 
     def __init__(
@@ -67,13 +69,14 @@ class Interpreter:
         max_output: int = 50_000,
         *,
         own_main: bool = True,
+        workspace: str | None = None,
     ) -> None:
         self._policy = ImportPolicy(imports)
         self._max_operations = max_operations
         self._max_output = max_output
         self._operations = itertools.count(1)
         self._brake = Brake()
-        self._gallery = Gallery(shares_process=not own_main)
+        self.figures = Figures(not own_main, workspace)
         self._last: tuple[Any, bool] = (None, False)
         self._module_name = "__main__" if own_main else f"hutch_code_{id(self):x}"
         self.module = ModuleType(self._module_name)
@@ -83,7 +86,7 @@ class Interpreter:
         self.builtins: dict[str, Any] = {**vars(builtins), **_MATH}
         """Python's builtins, the tools, and the helpers that rewritten code calls."""
         self.namespace["__builtins__"] = self.builtins
-        self._toolbox = Toolbox(self.namespace, call_tool, self._brake)
+        self._toolbox = Toolbox(self.namespace, call_tool and self._keeping_figures(call_tool), self._brake)
         self.builtins.update(self._helpers())
 
     def set_tools(self, tools: Mapping[str, str]) -> None:
@@ -114,10 +117,6 @@ class Interpreter:
         """Call back into the host from within a step, as tools are called: safe from being interrupted."""
         return self._brake.shielded(function, *args)
 
-    def show_figures(self) -> None:
-        """Add pyplot's open figures to the step's outcome, and close them."""
-        self._gallery.show_open_figures()
-
     def run(self, code: str) -> Outcome:
         # Named by content, so that a function restored from a snapshot is never shown with other lines.
         filename = f"{FILENAME_PREFIX}{zlib.crc32(code.encode(errors='replace')):08x}>"
@@ -130,7 +129,7 @@ class Interpreter:
             return self._not_run(error, getattr(error, "lineno", None), filename)
 
         shadows = self._toolbox.shadows()
-        self._gallery.begin()
+        self.figures.begin_step()
         displaced = sys.modules.get(self._module_name)
         sys.modules[self._module_name] = self.module
         try:
@@ -141,12 +140,19 @@ class Interpreter:
             else:
                 sys.modules[self._module_name] = displaced
             self._last = (None, False)
-            self._gallery.end()
+            self.figures.end_step()
             notes = self._toolbox.review_shadows(shadows)
-        if self._gallery.left_out:
-            notes.append(f"Only the first {MAX_FIGURES} figures of a step are shown.")
-        outcome.notes, outcome.figures = notes, self._gallery.figures
+        outcome.notes, outcome.figures = [*notes, *self.figures.notes], self.figures.shown
         return outcome
+
+    def _keeping_figures(self, call_tool: CallTool) -> CallTool:
+        def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if name == FINAL_ANSWER:
+                for answer in (*args, *kwargs.values()):
+                    self.figures.keep_answer(answer)
+            return call_tool(name, args, kwargs)
+
+        return call
 
     def _compile(self, code: str, filename: str) -> CodeType:
         tree = _parse(code.removeprefix("\ufeff"), filename)
@@ -179,7 +185,7 @@ class Interpreter:
             return Outcome()
         if assigned:
             return Outcome(value, glimpse(value))
-        self._gallery.show(value)
+        self.figures.show(value, keep=not is_image(value))  # An image may be one that a tool gave.
         return Outcome(value, display(value, self._max_output))
 
     def _conclude(self, ending: Outcome | BaseException, filename: str) -> Outcome:
@@ -229,7 +235,7 @@ class Interpreter:
         """A `sleep` that can be woken, or a `show` that needs no window."""
         if function is time.sleep:
             return self._brake.sleep
-        return self._gallery.replacement_for(function) or function
+        return self.figures.replacement_for(function) or function
 
     def _keep_result(self, value: Any) -> None:
         self._last = (value, False)

@@ -30,7 +30,7 @@ TOOL = "__hutch_tool__"
 TOOL_OR_DATA = "__hutch_tool_or_data__"
 UNWIND = "__hutch_unwind__"
 
-_ADAPTED_CALLS = frozenset({"show", "sleep"})
+_ADAPTED_CALLS = frozenset({"show", "savefig", "gcf", "tight_layout", "sleep"})
 _TAKE_A_FUNCTION = frozenset({"parallel", "map", "submit", "to_thread", "partial"})
 # Annotations may be kept as text, and patterns allow no calls. The rest hold nothing to change.
 _SKIPPED_FIELDS = frozenset({"annotation", "returns", "pattern", "type_params", "ctx", "op", "ops", "names"})

@@ -62,12 +62,12 @@ class Wire:
 
 
 class Relay:
-    def __init__(self, wire: Wire, server: Line, spec: Spec, isolations: list[str]) -> None:
+    def __init__(self, wire: Wire, server: Line, spec: Spec, setup: Setup) -> None:
         self._wire = wire
         self._server = server
         self._spec = spec
-        self._isolations = isolations
-        self._files = Files(spec["workspace"])
+        self._isolations = setup["isolations"]
+        self._files = Files(spec["workspace"], is_temporary=setup["workspace"] is None)
         self._output, self._their_output = os.pipe()
         os.set_blocking(self._output, False)
         self._channel: socket.socket | None = None
@@ -193,6 +193,8 @@ class Relay:
             match request["op"]:
                 case "written":
                     answer = self._files.written()
+                case "list":
+                    answer = self._files.list(request["name"])
                 case "read":
                     answer = self._files.read(**request["piece"])
                 case "write":
@@ -237,6 +239,6 @@ def main(base: str, is_text: bool) -> None:
                 wire.send(_as_notice({"op": "failed", "problem": str(error)}))
                 return
             assert premises.server is not None
-            relay = Relay(wire, premises.server, spec, setup["isolations"])
+            relay = Relay(wire, premises.server, spec, setup)
             _hide()
             relay.serve(arrived[1:])

@@ -1,0 +1,35 @@
+"""The code's files, as the tools that it calls reach them."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable
+
+AskFolders = Callable[[], tuple[str, str]]
+"""Gives the workspace and the current folder, both as the code sees them."""
+
+
+class DirectFolder:
+    """A workspace that is on the host, so that there is nothing to copy."""
+
+    def __init__(self, path: Callable[[], str], ask_folders: AskFolders) -> None:
+        self._path = path
+        self._ask_folders = ask_folders
+
+    @property
+    def path(self) -> str:
+        return self._path()
+
+    def absolute(self, path: str) -> str:
+        return posixpath.join(self._ask_folders()[1], path)
+
+    def name_of(self, path: str) -> str | None:
+        workspace, current = self._ask_folders()
+        name = posixpath.relpath(posixpath.join(current, path), workspace)
+        return None if name.partition("/")[0] == ".." else name
+
+    def fetch(self, name: str) -> None:
+        pass
+
+    def publish(self) -> None:
+        pass
