@@ -16,7 +16,7 @@ from hutch._console.formatting import ANSWER, QUIET, THOUGHT
 from hutch._console.words import usage_text
 from hutch._console.writer import RunWriter, SharedConsole
 from hutch._types.logger import LogLevel
-from hutch._types.messages import ToolCall
+from hutch._types.messages import TokenUsage, ToolCall
 from hutch._types.steps import ActionStep, PlanningStep
 from hutch._values.text import printable, safe_repr, safe_str
 
@@ -31,6 +31,7 @@ class CustomLoggerView:
         self._kind = "action"
         self._has_planned = self._is_streamed = self._has_code = False
         self._last_error = ""
+        self._open_step: events.StepStarted | None = None
 
     def __call__(self, event: events.Event) -> None:
         try:
@@ -57,6 +58,7 @@ class CustomLoggerView:
             case events.StepStarted():
                 self._kind, self._is_streamed, self._has_code, self._last_error = event.kind, False, False, ""
                 if event.kind == "action":
+                    self._open_step = event
                     self._logger.log_rule(f"Step {event.step_number}", level=LogLevel.INFO)
             case events.ModelReplied(message=reply) if self._kind == "action" and not self._is_streamed:
                 content = reply.content or reply.render_as_markdown()
@@ -68,8 +70,8 @@ class CustomLoggerView:
                 self._has_planned = True
             case events.StepFinished(step=ActionStep() as step):
                 self._step_finished(step)
-            case events.RunFinished(error=str(error)) if not (self._last_error and self._last_error in error):
-                self._logger.log_error(error)
+            case events.RunFinished():
+                self._run_finished(event)
             case _:
                 self._show_action(event)
 
@@ -105,8 +107,17 @@ class CustomLoggerView:
                 self._log_call(step.tool_calls[-1])
                 self._log_result(step.action_output)
             self._log(_text(f"Final answer: {safe_str(step.action_output)}", ANSWER))
-        usage = usage_text(step.token_usage, None, step.timing.duration)
-        self._log(_text(f"[Step {step.step_number}: {usage}]", QUIET))
+        self._log_totals(step.step_number, step.token_usage, step.timing.duration)
+
+    def _run_finished(self, event: events.RunFinished) -> None:
+        if event.error and not (self._last_error and self._last_error in event.error):
+            self._logger.log_error(event.error)
+        if step := self._open_step:
+            self._log_totals(step.step_number, None, event.timestamp - step.timestamp)
+
+    def _log_totals(self, number: int, usage: TokenUsage | None, seconds: float | None) -> None:
+        self._open_step = None
+        self._log(_text(f"[Step {number}: {usage_text(usage, None, seconds)}]", QUIET))
 
     def _log(self, *parts: Any) -> None:
         self._logger.log(*parts, level=LogLevel.INFO)
