@@ -6,7 +6,7 @@ import pytest
 from support.exported import code_agent, scripted
 from support.needs import need_module
 
-from hutch import AgentGenerationError, ChatMessage, CodeAgent, MessageRole, tool
+from hutch import AgentGenerationError, ChatMessage, CodeAgent, CodeSession, MessageRole, tool
 from hutch._tracing import conventions
 from hutch._tracing.instrument import instrument
 from hutch.testing import ScriptedModel
@@ -52,6 +52,12 @@ def traces(caplog):
 def price(item: str) -> int:
     """The price of an item."""
     return {"tea": 3, "jam": 7}[item]
+
+
+def test_a_sessions_calls_are_spans_of_the_caller(traces):
+    with traces.span("framework"), CodeSession([price]) as session:
+        session.run("price('tea')\nprice('gold')")
+    assert traces.tree() == ["framework", "  execute_tool price", "  execute_tool price !"]
 
 
 def test_a_run_is_one_tree_with_tokens_cost_and_errors(traces):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hutch._code.gate import Gate, current_gate
 from hutch._tools.spec import ToolSpec
+from hutch._worker.values.errors import RejectedValue
 
 
 class GatedFunction:
@@ -29,11 +30,16 @@ class _UncheckedSpec(ToolSpec):
     """Of a callable that declares nothing, be it a class or a builtin. It takes whatever it takes."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return function(*args, **kwargs)
-
-        super().__init__(call, name)
+        super().__init__(lambda *args, **kwargs: None, name)
         self._function = function
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if args and type(args[0]) is RejectedValue:
+            raise args[0]
+        return {"args": list(args), "kwargs": dict(kwargs)} if kwargs else {"args": list(args)}
+
+    def _call(self, arguments: Mapping[str, Any]) -> Any:
+        return self._function(*arguments["args"], **arguments.get("kwargs", {}))
 
     def to_code_prompt(self) -> str:
         return inspect.getdoc(self._function) or ""

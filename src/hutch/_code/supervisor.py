@@ -12,7 +12,6 @@ from hutch import events
 from hutch._control.cancel import Failed
 from hutch._control.threads import resolve
 from hutch._memory.transcript import CallRecord
-from hutch._tools.spec import ToolSpec
 from hutch._tracing.observers import Listener, observers
 from hutch._types.messages import ToolCall
 
@@ -65,6 +64,6 @@ class CallSupervisor:
         """Stop the step for a fault of the program's, which its caller then gets."""
         raise Failed(error)
 
-    def making(self, record: CallRecord, spec: ToolSpec | None) -> AbstractContextManager[None]:
+    def making(self, record: CallRecord, tool: object) -> AbstractContextManager[None]:
         """Lasts for as long as the call is under way. It may refuse to start."""
         return _NOTHING

@@ -13,7 +13,6 @@ from hutch._run.budget import Ledger
 from hutch._run.publisher import Emitter
 from hutch._run.team import Delegation, Team, current_delegation
 from hutch._tools.managed_agent import ManagedAgent
-from hutch._tools.spec import ToolSpec
 from hutch._types.messages import ToolCall
 
 
@@ -58,12 +57,10 @@ class RunCallSupervisor(CallSupervisor):
         raise failure
 
     @contextmanager
-    def making(self, record: CallRecord, spec: ToolSpec | None) -> Iterator[None]:
+    def making(self, record: CallRecord, tool: object) -> Iterator[None]:
         team, delegation = self._team, None
-        if spec is not None and isinstance(spec.tool, ManagedAgent):
-            delegation = Delegation(
-                spec.tool.agent, record, self._emit.run_id, team, self._ledger, self.approver
-            )
+        if isinstance(tool, ManagedAgent):
+            delegation = Delegation(tool.agent, record, self._emit.run_id, team, self._ledger, self.approver)
         previous = current_delegation.set(delegation)
         try:
             # A sub-agent may itself come to wait for approval, so it does not hold up a pause.

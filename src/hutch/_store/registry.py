@@ -9,21 +9,27 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, TypeVar
 
 from hutch._store.backend import Backend
 from hutch._types.errors import StoreError
 
-if TYPE_CHECKING:
-    from hutch._store.store import RunStore
+
+class SharedStore(Protocol):
+    def _flush(self) -> None: ...
+    def _before_fork(self) -> None: ...
+    def _after_fork(self, *, in_child: bool) -> None: ...
+
+
+S = TypeVar("S", bound=SharedStore)
 
 # A URL that went through `Path` has only one slash left, and must not become a folder named by its password.
 _URL = re.compile(r"([a-z][a-z0-9+.-]+)://|(postgres(?:ql)?):/", re.IGNORECASE)
 
 _guard = threading.RLock()
-_stores: dict[str, RunStore] = {}
+_stores: dict[str, Any] = {}
 """Kept for good: a second object for one target would not know of the first one's claims."""
-_forking: list[RunStore] = []
+_forking: list[SharedStore] = []
 
 
 def default_store_path() -> str:
@@ -35,10 +41,10 @@ def default_store_path() -> str:
     return str(platformdirs.user_data_path("hutch", appauthor=False) / "runs.db")
 
 
-def shared(target: str | os.PathLike[str], make: Callable[[Backend], RunStore]) -> RunStore:
+def shared(target: str | os.PathLike[str], make: Callable[[Backend], S]) -> S:
     key, backend = _resolve(target)
     with _guard:
-        store = _stores.get(key)
+        store: S | None = _stores.get(key)
         if store is None:
             store = _stores[key] = make(backend())
         return store

@@ -20,7 +20,7 @@ logger = logging.getLogger("hutch")
 _ERROR_NAME = re.compile(r"([A-Za-z_][\w.]{0,80}):")
 
 
-class _Open:
+class _OpenSpan:
     """A span that is current where it began, so that the spans of tools and model clients nest in it."""
 
     def __init__(self, span: Span, capture_content: bool) -> None:
@@ -48,12 +48,12 @@ class _Open:
 
 
 @dataclass
-class _Run:
-    agent: _Open
+class _RunSpans:
+    agent: _OpenSpan
     model_id: str | None
-    step: _Open | None = None
-    chat: _Open | None = None
-    tools: dict[str, _Open] = field(default_factory=dict)
+    step: _OpenSpan | None = None
+    chat: _OpenSpan | None = None
+    tools: dict[str, _OpenSpan] = field(default_factory=dict)
 
 
 class RunTracer:
@@ -62,7 +62,8 @@ class RunTracer:
     def __init__(self, tracer: Tracer, capture_content: bool) -> None:
         self._tracer = tracer
         self._capture_content = capture_content
-        self._runs: dict[str, _Run] = {}
+        self._runs: dict[str, _RunSpans] = {}
+        self._lone_tools: dict[str, _OpenSpan] = {}
         self._root_id = ""
 
     def __call__(self, event: events.Event) -> None:
@@ -71,10 +72,14 @@ class RunTracer:
                 self._run_started(event)
             elif run := self._runs.get(event.run_id):
                 self._trace(run, event)
+            elif isinstance(event, events.ToolStarted) and not event.run_id:  # A `CodeSession`'s.
+                self._start_tool(self._lone_tools, None, event)
+            elif isinstance(event, events.ToolFinished):
+                _tool_finished(self._lone_tools, event)
         except Exception:
             logger.warning("Could not trace a %s event.", event.type, exc_info=True)
 
-    def _trace(self, run: _Run, event: events.Event) -> None:
+    def _trace(self, run: _RunSpans, event: events.Event) -> None:
         step = run.step or run.agent
         match event:
             case events.StepStarted():
@@ -95,14 +100,19 @@ class RunTracer:
             case events.ApprovalRequested() | events.ApprovalAnswered():
                 step.span.add_event(*conventions.approval(event), timestamp=_nanoseconds(event))
             case events.ToolStarted():
-                tool = run.tools[event.call.id] = self._start(conventions.tool(event.call), step, event)
-                tool.content(conventions.arguments_content, event.call)
+                self._start_tool(run.tools, step, event)
             case events.ToolFinished():
-                _tool_finished(run, event)
+                _tool_finished(run.tools, event)
             case events.StepFinished():
                 _step_finished(run, event)
             case events.RunFinished():
                 self._run_finished(run, event)
+
+    def _start_tool(
+        self, tools: dict[str, _OpenSpan], parent: _OpenSpan | None, event: events.ToolStarted
+    ) -> None:
+        tool = tools[event.call.id] = self._start(conventions.tool(event.call), parent, event)
+        tool.content(conventions.arguments_content, event.call)
 
     def _run_started(self, event: events.RunStarted) -> None:
         self._root_id = self._root_id or event.run_id
@@ -110,10 +120,10 @@ class RunTracer:
         if manager := self._runs.get(event.parent_run_id or ""):
             parent = manager.tools.get(event.parent_call_id or "") or manager.step or manager.agent
         agent = self._start(conventions.agent(event, self._root_id), parent, event)
-        self._runs[event.run_id] = _Run(agent, event.model_id)
+        self._runs[event.run_id] = _RunSpans(agent, event.model_id)
         agent.content(conventions.input_content, event.task)
 
-    def _run_finished(self, run: _Run, event: events.RunFinished) -> None:
+    def _run_finished(self, run: _RunSpans, event: events.RunFinished) -> None:
         run.agent.set(conventions.agent_ending(event))
         if event.state not in ("success", "awaiting_approval"):
             for unfinished in filter(None, (run.agent, run.step, run.chat)):
@@ -128,19 +138,19 @@ class RunTracer:
     def _start(
         self,
         described: tuple[str, Attributes],
-        parent: _Open | None,
+        parent: _OpenSpan | None,
         event: events.Event,
         kind: SpanKind = SpanKind.INTERNAL,
-    ) -> _Open:
+    ) -> _OpenSpan:
         name, attributes = described
         within = None if parent is None else trace.set_span_in_context(parent.span)
         span = self._tracer.start_span(
             conventions.encodable(name), within, kind, _given(attributes), start_time=_nanoseconds(event)
         )
-        return _Open(span, self._capture_content)
+        return _OpenSpan(span, self._capture_content)
 
 
-def _model_replied(run: _Run, event: events.ModelReplied) -> None:
+def _model_replied(run: _RunSpans, event: events.ModelReplied) -> None:
     if run.chat is not None:
         run.chat.set(conventions.chat_ending(event))
         run.chat.content(conventions.reply_content, event.message)
@@ -148,15 +158,15 @@ def _model_replied(run: _Run, event: events.ModelReplied) -> None:
         run.chat = None
 
 
-def _tool_finished(run: _Run, event: events.ToolFinished) -> None:
-    if tool := run.tools.pop(event.call.id, None):
+def _tool_finished(tools: dict[str, _OpenSpan], event: events.ToolFinished) -> None:
+    if tool := tools.pop(event.call.id, None):
         if event.error is not None:
             tool.fail(_error_name(event.error, "ToolError"), event.error)
         tool.content(conventions.result_content, event.result)
         tool.end(event)
 
 
-def _step_finished(run: _Run, event: events.StepFinished) -> None:
+def _step_finished(run: _RunSpans, event: events.StepFinished) -> None:
     step = event.step
     if run.step is not None:
         shown = "action_output" if getattr(step, "is_final_answer", False) else "observations"
@@ -166,7 +176,7 @@ def _step_finished(run: _Run, event: events.StepFinished) -> None:
     _close_step(run, event)
 
 
-def _close_step(run: _Run, event: events.Event) -> None:
+def _close_step(run: _RunSpans, event: events.Event) -> None:
     while run.tools:
         tool = run.tools.popitem()[1]
         if getattr(event, "state", None) != "awaiting_approval":

@@ -9,7 +9,6 @@ from hutch._tools.saving.source import Unsavable
 from hutch._tools.tool import Tool
 
 if TYPE_CHECKING:
-    from hutch._builtin_tools.browser.browser import Browser
     from hutch._tools.saving.script import Script
 
 
@@ -23,7 +22,7 @@ _TARGET = _input("string", "Its ref in the latest snapshot, such as 'e12'; its t
 class BrowserTool(Tool):
     output_type = "string"
 
-    def __init__(self, browser: Browser) -> None:
+    def __init__(self, browser: Any) -> None:
         self._browser = browser
         # The same functions for all of a browser's tools, so that an agent calls each once.
         self.observe_step = browser._observe_step
