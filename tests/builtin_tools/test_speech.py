@@ -9,6 +9,7 @@ from hutch._builtin_tools.sound import mono_samples
 from hutch._builtin_tools.speech import SpeechToTextTool
 from hutch._builtin_tools.web.addresses import AddressRule
 from hutch._control.cancel import Cancelled, CancelToken, using_token
+from hutch._values.file_access import FileAccess
 
 numpy, soundfile = need_module("numpy"), need_module("soundfile")
 
@@ -18,7 +19,7 @@ def tone(rate):
 
 
 def assert_is_the_tone(audio):
-    samples = mono_samples(audio, 16_000, AddressRule(["127.0.0.1"]))
+    samples = mono_samples(audio, 16_000, AddressRule(["127.0.0.1"]), FileAccess())
     assert samples.shape == (16_000,)
     assert numpy.abs(numpy.fft.rfft(samples)).argmax() == 440
     assert samples.std() == pytest.approx(0.5 / 2**0.5, rel=0.05)

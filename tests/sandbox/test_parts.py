@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.needs import missing, need_program
 
-from hutch._executors.printed import Printed
+from hutch._executors.output_buffer import OutputBuffer
 from hutch._values.text import cut_middle
 from hutch._worker import frames, quick
 from hutch._worker.confine import bpf, seccomp, syscalls, wrappers
@@ -128,7 +128,7 @@ def test_damage_on_a_line_is_a_hang_up(data):
 @QUICK
 @given(st.text(st.characters(codec="utf-8")), st.integers(1, 30), st.integers(1, 9))
 def test_output_in_pieces_is_cut_like_the_whole(text, limit, step):
-    printed, data = Printed(limit), text.encode()
+    printed, data = OutputBuffer(limit), text.encode()
     for at in range(0, len(data), step):
         printed.add(data[at : at + step])
     assert printed.text == cut_middle(text, limit)

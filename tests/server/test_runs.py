@@ -176,6 +176,7 @@ def test_tables_figures_and_files(serve):
     picture = server.http.get(figure["images"][0]).content
     assert need_module("PIL.Image").open(io.BytesIO(picture)).size == (7, 5)
     downloads = {file["name"]: server.http.get(file["url"]) for file in end["files"]}
+    assert downloads.pop("hutch-figures/figure-1.png").content.startswith(b"\x89PNG")
     assert {name: reply.text for name, reply in downloads.items()} == {"files/events": "<b>", "é #.txt": "x"}
     assert all(reply.headers["content-disposition"].startswith("attachment") for reply in downloads.values())
     assert end["output"] == "nan"

@@ -9,7 +9,7 @@ from typing import Any
 
 from hutch._code.executors.local import LocalPythonExecutor
 from hutch._executors.options import Isolation
-from hutch._executors.session import WAYS_OUT
+from hutch._executors.worker_session import WAYS_OUT
 from hutch._types.errors import SandboxError
 from hutch._values.text import printable
 

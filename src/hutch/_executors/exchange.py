@@ -18,7 +18,7 @@ from hutch._executors.fingerprint import ServedCall, served_call
 from hutch._executors.handles import HostValues, describe_error
 from hutch._executors.killed import CallLog, Killed
 from hutch._executors.link import Arrival, Link
-from hutch._executors.printed import Printed
+from hutch._executors.output_buffer import OutputBuffer
 from hutch._executors.reply import Reply
 from hutch._values.secrets import redact_error
 from hutch._worker import frames, quick
@@ -47,7 +47,7 @@ class Exchange:
         values: HostValues,
         tools: Mapping[str, Callable[..., Any]] | None,
         hooks: StepHooks,
-        printed: Printed,
+        printed: OutputBuffer,
         seconds: float | None,
         max_printed: int | None,
     ) -> None:

@@ -18,7 +18,7 @@ from hutch._executors.base import CodeOutput, Sandbox, StepHooks
 from hutch._executors.declared import by_name
 from hutch._executors.handles import Exposure
 from hutch._executors.inprocess_output import is_routed
-from hutch._executors.inprocess_step import OutOfTime, Step
+from hutch._executors.inprocess_step import InProcessStep, OutOfTime
 from hutch._executors.inprocess_tables import wide_tables
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 from hutch._values.file_access import FileAccess
@@ -64,7 +64,7 @@ class InProcessSandbox(Sandbox):
         self.timeout_seconds = timeout_seconds
         self.max_operations = max_operations
         self._busy = threading.Lock()
-        self._step: Step | None = None
+        self._step: InProcessStep | None = None
         self._clear()
 
     @property
@@ -121,7 +121,7 @@ class InProcessSandbox(Sandbox):
         interpreter.builtins["print"] = print_for_code
         self._set_tools({})
 
-    def _step_of(self, interpreter: Interpreter) -> Step | None:
+    def _step_of(self, interpreter: Interpreter) -> InProcessStep | None:
         """A thread that an earlier run left behind must not reach this run's tools or output."""
         return self._step if interpreter is self._interpreter else None
 
@@ -161,7 +161,9 @@ class InProcessSandbox(Sandbox):
         if not self._busy.acquire(blocking=False):
             raise RuntimeError("This executor is already running code. Give each caller its own.")
         try:
-            step = Step(self._interpreter, hooks, self.max_print_outputs_length, self.timeout_seconds)
+            step = InProcessStep(
+                self._interpreter, hooks, self.max_print_outputs_length, self.timeout_seconds
+            )
             self._step = step
             with FileAccess({os.sep: os.path.abspath(os.sep)}).applied(), wide_tables(code):
                 outcome = step.run(code)

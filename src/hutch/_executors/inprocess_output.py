@@ -16,7 +16,7 @@ current_sink: ContextVar[Sink | None] = ContextVar("hutch_sink", default=None)
 """Where this thread's output goes, if not to the real stream."""
 
 
-class _Router:
+class _RoutedStream:
     """Stands in for a standard stream. It passes on whatever is not written by a step's code."""
 
     def __init__(self, stream: Any) -> None:
@@ -49,7 +49,7 @@ class _Router:
 _lock = threading.Lock()
 _running_steps = 0
 # In 3.11, `print` holds no reference to sys.stdout, so freeing one that another thread is using can crash.
-_recent_routers: deque[_Router] = deque(maxlen=16)
+_recent_routers: deque[_RoutedStream] = deque(maxlen=16)
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def routed_streams() -> Iterator[None]:
 
 
 def is_routed(stream: object) -> bool:
-    return isinstance(stream, _Router)
+    return isinstance(stream, _RoutedStream)
 
 
 def _router_for(stream: Any) -> Any:
@@ -77,7 +77,7 @@ def _router_for(stream: Any) -> Any:
         return stream
     router = next((each for each in _recent_routers if each._stream is stream), None)
     if router is None:
-        _recent_routers.append(router := _Router(stream))
+        _recent_routers.append(router := _RoutedStream(stream))
     return router
 
 

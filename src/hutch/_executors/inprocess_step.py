@@ -12,7 +12,7 @@ from hutch._control import threads
 from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
 from hutch._executors.inprocess_output import current_sink, routed_streams
-from hutch._executors.printed import Printed
+from hutch._executors.output_buffer import OutputBuffer
 from hutch._worker.interpreter import Interpreter, Outcome
 
 _REPEAT_SECONDS = 0.1
@@ -22,11 +22,11 @@ class OutOfTime(BaseException):
     """The step passed its timeout."""
 
 
-class Step:
+class InProcessStep:
     """One piece of code under way: its output, its tool calls and its clock."""
 
     def __init__(self, interpreter: Interpreter, hooks: StepHooks, limit: int, timeout: float | None) -> None:
-        self.printed = Printed(limit, self._pass_on)
+        self.printed = OutputBuffer(limit, self._pass_on)
         self._interpreter = interpreter
         self._on_print = hooks.on_print
         self._token = current_token()

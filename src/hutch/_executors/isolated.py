@@ -20,9 +20,9 @@ from hutch._executors.handles import HostValues
 from hutch._executors.killed import Killed
 from hutch._executors.link import Link
 from hutch._executors.options import Limits, in_bytes
-from hutch._executors.printed import Printed
+from hutch._executors.output_buffer import OutputBuffer
 from hutch._executors.reply import Reply
-from hutch._executors.session import Session
+from hutch._executors.worker_session import WorkerSession
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError, SandboxError
 from hutch._values.file_access import FileAccess
 from hutch._worker import surroundings
@@ -49,7 +49,7 @@ class IsolatedSandbox(Sandbox):
         self._limits = limits
         self._turn = threading.Lock()
         self._exchange: Exchange | None = None
-        self._session: Session | None = None
+        self._session: WorkerSession | None = None
         self._forget()
         _alive.add(self)
 
@@ -108,7 +108,7 @@ class IsolatedSandbox(Sandbox):
         self._types: list[bytes] = []
         self._notes: list[str] = []
         self._last_logs = ""
-        self._stray_output = Printed(self._limits.max_print_outputs_length)
+        self._stray_output = OutputBuffer(self._limits.max_print_outputs_length)
         self._set_tools({})
 
     def _disconnect(self) -> None:
@@ -212,15 +212,15 @@ class IsolatedSandbox(Sandbox):
                 )
         return self._turn
 
-    def _start(self) -> Session:
+    def _start(self) -> WorkerSession:
         if self._session is None:
             try:
-                self._session = Session(self._connect())
+                self._session = WorkerSession(self._connect())
             except OSError as error:
                 raise SandboxError(f"The sandbox could not start: {error}") from error
         return self._session
 
-    def _ready_session(self) -> Session:
+    def _ready_session(self) -> WorkerSession:
         session = self._start()
         with self._dropping_on_failure(session):
             session.wait_until_ready()
@@ -233,7 +233,7 @@ class IsolatedSandbox(Sandbox):
         return session
 
     @contextlib.contextmanager
-    def _dropping_on_failure(self, session: Session) -> Iterator[None]:
+    def _dropping_on_failure(self, session: WorkerSession) -> Iterator[None]:
         try:
             yield
         except BaseException:
@@ -267,7 +267,7 @@ class IsolatedSandbox(Sandbox):
 
         seconds, printed = self._limits.timeout_seconds, self._stray_output
         if operation == "run":
-            self._stray_output = Printed(self._limits.max_print_outputs_length)
+            self._stray_output = OutputBuffer(self._limits.max_print_outputs_length)
             printed.stream_to(hooks.on_print)
         else:
             seconds = seconds and max(seconds, _LEAST_TRANSFER_SECONDS)
@@ -294,7 +294,12 @@ class IsolatedSandbox(Sandbox):
         return _accepted(reply)
 
     def _recover(
-        self, session: Session, failure: BaseException, exchange: Exchange, printed: Printed, hooks: StepHooks
+        self,
+        session: WorkerSession,
+        failure: BaseException,
+        exchange: Exchange,
+        printed: OutputBuffer,
+        hooks: StepHooks,
     ) -> Reply:
         if self._session is not session:
             raise SandboxError("The executor was cleaned up while its code was running.") from None

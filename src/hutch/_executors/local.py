@@ -15,7 +15,7 @@ from hutch._executors import inputs, options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
 from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, StrPath, in_bytes
-from hutch._executors.session import refusal
+from hutch._executors.worker_session import refusal
 from hutch._executors.working_folder import DirectFolder
 from hutch._types.errors import InterpreterError
 from hutch._values.file_access import FileAccess

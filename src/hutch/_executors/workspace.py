@@ -23,7 +23,7 @@ MAX_KEPT_FILE_BYTES = 64 << 20
 MAX_KEPT_BYTES = 256 << 20
 
 
-class _Base:
+class _ProcessFolder:
     """This process's private folder. It is locked while the process lives."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class _Base:
         self._lock, self._path, self._held = threading.Lock(), None, None
 
 
-base = _Base()
+base = _ProcessFolder()
 os.register_at_fork(after_in_child=base.forget)
 
 
@@ -71,7 +71,7 @@ def _sweep(parent: str) -> None:
                     os.close(folder)
 
 
-class Claim:
+class TemporaryFolder:
     """A temporary folder, which is removed when nothing holds this object any more."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ def _remove_own(path: str, pid: int) -> None:
 class WrittenFile(PosixPath):
     """A file in a workspace, which it keeps on disk."""
 
-    claim: Claim | None = None
+    claim: TemporaryFolder | None = None
 
     def open(self, *args: Any, **kwargs: Any) -> Any:
         # A later step may have put a link in its place.
@@ -111,7 +111,7 @@ class Workspace:
     """Where the code starts, and a scratch folder beside it."""
 
     def __init__(self, chosen: str | None) -> None:
-        self.claim: Claim | None = Claim()
+        self.claim: TemporaryFolder | None = TemporaryFolder()
         self.scratch = os.path.join(self.claim.path, "tmp")
         self.path = chosen or os.path.join(self.claim.path, "work")
         self.is_temporary = chosen is None

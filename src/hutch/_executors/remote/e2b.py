@@ -26,7 +26,7 @@ _ALL_TRAFFIC = "0.0.0.0/0"
 
 
 @dataclass(frozen=True)
-class _Order:
+class _SandboxRequest:
     """The sandbox to ask the service for."""
 
     create: dict[str, Any] = field(repr=False)
@@ -86,13 +86,13 @@ class E2BSandbox(RemoteSandbox):
         _check_key(sdk, create)
         create["template"] = template
         announce = installing.announcer(logger)
-        self._order = _Order(create, timeout, python, wanted, self._allow_network, announce)
+        self._request = _SandboxRequest(create, timeout, python, wanted, self._allow_network, announce)
 
     def _transport(self) -> Transport:
-        return _E2BTransport(self._order)
+        return _E2BTransport(self._request)
 
     def _surroundings(self) -> dict[str, Any]:
-        return {"template": self._order.create["template"] or _sdk().Sandbox.default_template}
+        return {"template": self._request.create["template"] or _sdk().Sandbox.default_template}
 
 
 def _sdk() -> Any:
@@ -108,9 +108,9 @@ def _check_key(sdk: Any, create: dict[str, Any]) -> None:
 class _E2BTransport(Transport):
     is_text = True  # The SDK decodes output as UTF-8.
 
-    def __init__(self, order: _Order) -> None:
+    def __init__(self, request: _SandboxRequest) -> None:
         super().__init__()
-        self._order = order
+        self._request = request
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._sandbox: Any = None
@@ -118,19 +118,19 @@ class _E2BTransport(Transport):
         self._events: Iterator[tuple[str | None, str | None, object]] = iter(())
 
     def open(self) -> None:
-        order = self._order
+        request = self._request
         with self._explaining("E2B could not start a sandbox"):
             with self._lock:
                 if self._closed.is_set():
                     raise SandboxError("it was closed first")
-                is_online = order.allow_network or bool(order.packages)
+                is_online = request.allow_network or bool(request.packages)
                 self._sandbox = _sdk().Sandbox.create(
-                    timeout=order.lease, allow_internet_access=is_online, **order.create
+                    timeout=request.lease, allow_internet_access=is_online, **request.create
                 )
             threading.Thread(target=self._renew, name="hutch-e2b-lease", daemon=True).start()
-            if order.packages:
+            if request.packages:
                 self._install()
-            command = shlex.join(["exec", order.python, *PYTHON_OPTIONS])
+            command = shlex.join(["exec", request.python, *PYTHON_OPTIONS])
             self._process = self._sandbox.commands.run(
                 command, background=True, stdin=True, timeout=0, retain_output=False
             )
@@ -160,7 +160,9 @@ class _E2BTransport(Transport):
                 with self._explaining("The E2B sandbox could not be released"):
                     self._release()
             except SandboxError as error:
-                logging.getLogger("hutch").warning("%s\nIt ends within %d seconds.", error, self._order.lease)
+                logging.getLogger("hutch").warning(
+                    "%s\nIt ends within %d seconds.", error, self._request.lease
+                )
 
     def disown(self) -> None:
         """The lease is renewed by a thread, and a fork has none."""
@@ -177,9 +179,9 @@ class _E2BTransport(Transport):
         self._sandbox.kill(request_timeout=_RELEASE_SECONDS)
 
     def _install(self) -> None:
-        order = self._order
-        order.announce(f"Installing {', '.join(order.packages)} in the sandbox.")
-        command = shlex.join([order.python, *installing.PIP_INSTALL, *order.packages])
+        request = self._request
+        request.announce(f"Installing {', '.join(request.packages)} in the sandbox.")
+        command = shlex.join([request.python, *installing.PIP_INSTALL, *request.packages])
         try:
             self._sandbox.commands.run(command, envs=installing.PIP_ENV, timeout=_INSTALL_SECONDS)
         except _sdk().CommandExitException as error:
@@ -187,14 +189,16 @@ class _E2BTransport(Transport):
                 f"pip failed.\n{error.stderr[-2000:].strip()}\n"
                 "Name what it should install with packages=, or give a template= that has it already."
             ) from None
-        if not order.allow_network and not self._sandbox.connection_config.debug:
+        if not request.allow_network and not self._sandbox.connection_config.debug:
             self._sandbox.update_network({"deny_out": [_ALL_TRAFFIC]})
 
     def _renew(self) -> None:
-        while not self._closed.wait(self._order.lease / _RENEWALS_PER_LEASE):
+        while not self._closed.wait(self._request.lease / _RENEWALS_PER_LEASE):
             # There is time for more tries. If the sandbox does end, reading shows that.
             with contextlib.suppress(Exception):
-                self._sandbox.set_timeout(self._order.lease, request_timeout=max(self._order.lease / 4, 5))
+                self._sandbox.set_timeout(
+                    self._request.lease, request_timeout=max(self._request.lease / 4, 5)
+                )
 
     @contextlib.contextmanager
     def _explaining(self, what: str) -> Iterator[None]:
@@ -202,7 +206,7 @@ class _E2BTransport(Transport):
             yield
         except Exception as error:
             text = str(error) or type(error).__name__
-            for key in filter(None, [self._order.create.get("api_key"), os.environ.get("E2B_API_KEY")]):
+            for key in filter(None, [self._request.create.get("api_key"), os.environ.get("E2B_API_KEY")]):
                 text = text.replace(key, "[key]")
             if isinstance(error, _sdk().AuthenticationException):
                 text += "\nCheck E2B_API_KEY, or api_key=."

@@ -21,7 +21,7 @@ from hutch._executors.remote.link import RemoteLink
 from hutch._executors.remote.mirror import Mirror
 from hutch._executors.remote.shared_folder import SharedFolder
 from hutch._executors.remote.transport import Transport
-from hutch._executors.session import Session
+from hutch._executors.worker_session import WorkerSession
 from hutch._executors.working_folder import DirectFolder
 from hutch._values.file_access import FileAccess
 from hutch._worker.remote.packets import BEAT_SECONDS, Setup
@@ -159,7 +159,7 @@ class RemoteSandbox(IsolatedSandbox):
             how_to_gain_access=self._how_to_gain_access,
         )
 
-    def _ready_session(self) -> Session:
+    def _ready_session(self) -> WorkerSession:
         session = self._start()
         if session.enforced is None:
             with self._dropping_on_failure(session):
@@ -170,7 +170,7 @@ class RemoteSandbox(IsolatedSandbox):
         self._push_files(session)
         return session
 
-    def _warn_if_unconfined(self, session: Session) -> None:
+    def _warn_if_unconfined(self, session: WorkerSession) -> None:
         if session.enforced and (reason := session.enforced.get("unavailable")):
             logger.warning("Only the %s sandbox confines the code. Inside it: %s", self._boundary, reason)
 
@@ -204,7 +204,7 @@ class RemoteSandbox(IsolatedSandbox):
     def _write_workspace(self, files: Mapping[str, bytes | None]) -> dict[str, str]:
         return self._mirror.put_back(files)
 
-    def _push_files(self, session: Session) -> None:
+    def _push_files(self, session: WorkerSession) -> None:
         if size := self._mirror.new_input_bytes():
             session.link.command({"op": "input", "bytes": size})
         self._mirror.push(_connection(session))
@@ -216,7 +216,7 @@ class RemoteSandbox(IsolatedSandbox):
             self._mirror.pull(_connection(session))
 
 
-def _connection(session: Session) -> Connection:
+def _connection(session: WorkerSession) -> Connection:
     assert isinstance(session.link, RemoteLink)
     return session.link.connection
 

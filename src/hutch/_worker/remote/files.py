@@ -14,7 +14,7 @@ Origin = Literal["input", "code", "tool"]
 _CLOCK_LAG_NS = 20_000_000  # Files are stamped from a coarse clock.
 
 
-class Files:
+class WorkspaceFiles:
     def __init__(self, workspace: str, is_temporary: bool) -> None:
         self._is_temporary = is_temporary
         self._workspace = workspace

@@ -16,14 +16,14 @@ from typing import Any
 from ..line import Line, Message
 from ..spec import Spec
 from . import packets
-from .files import Files
+from .environment import RemoteEnvironment, SetupError
+from .files import WorkspaceFiles
 from .packets import CHUNK, Packet, Setup, pack
-from .premises import Premises, Unusable
 
 _PR_SET_DUMPABLE = 4
 
 
-class Wire:
+class HostPipes:
     """The pipes to the host, moved aside so that nothing else can print into them."""
 
     def __init__(self, is_text: bool) -> None:
@@ -62,12 +62,12 @@ class Wire:
 
 
 class Relay:
-    def __init__(self, wire: Wire, server: Line, spec: Spec, setup: Setup) -> None:
+    def __init__(self, wire: HostPipes, server: Line, spec: Spec, setup: Setup) -> None:
         self._wire = wire
         self._server = server
         self._spec = spec
         self._isolations = setup["isolations"]
-        self._files = Files(spec["workspace"], is_temporary=setup["workspace"] is None)
+        self._files = WorkspaceFiles(spec["workspace"], is_temporary=setup["workspace"] is None)
         self._output, self._their_output = os.pipe()
         os.set_blocking(self._output, False)
         self._channel: socket.socket | None = None
@@ -227,18 +227,18 @@ def _hide() -> None:
 
 def main(base: str, is_text: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(1))  # A container's first process has no default.
-    wire = Wire(is_text)
+    wire = HostPipes(is_text)
     with contextlib.suppress(EOFError, ConnectionError):
         while not (arrived := wire.receive()):
             pass
         setup: Setup = json.loads(arrived[0][2])
-        with contextlib.closing(Premises(base, setup)) as premises:
+        with contextlib.closing(RemoteEnvironment(base, setup)) as environment:
             try:
-                spec = premises.prepare()
-            except (Unusable, OSError) as error:
+                spec = environment.prepare()
+            except (SetupError, OSError) as error:
                 wire.send(_as_notice({"op": "failed", "problem": str(error)}))
                 return
-            assert premises.server is not None
-            relay = Relay(wire, premises.server, spec, setup)
+            assert environment.server is not None
+            relay = Relay(wire, environment.server, spec, setup)
             _hide()
             relay.serve(arrived[1:])

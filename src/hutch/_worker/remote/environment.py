@@ -13,11 +13,11 @@ from ..spec import ServerSpec, Spec, python_command
 from .packets import Setup
 
 
-class Unusable(Exception):
+class SetupError(Exception):
     """The far side lacks something that the user asked for."""
 
 
-class Premises:
+class RemoteEnvironment:
     def __init__(self, base: str, setup: Setup) -> None:
         self._base = base
         self._setup = setup
@@ -26,7 +26,7 @@ class Premises:
         self._workspace = os.path.realpath(os.path.expanduser(setup["workspace"] or f"{base}/work"))
 
     def prepare(self) -> Spec:
-        """Raises `Unusable` or `OSError`."""
+        """Raises `SetupError` or `OSError`."""
         setup, scratch = self._setup, os.path.join(self._base, "tmp")
         os.mkdir(scratch)
         os.makedirs(self._workspace, exist_ok=True)
@@ -40,7 +40,7 @@ class Premises:
             installed = installation.survey(setup["imports"])
         except installation.NotInstalled as error:
             problem = f"Authorised, but not installed for {sys.executable}: {error}."
-            raise Unusable(f"{problem} {setup['how_to_install']}") from None
+            raise SetupError(f"{problem} {setup['how_to_install']}") from None
         self._start_server(installed.path)
         found = {
             "workspace": self._workspace,
@@ -93,11 +93,11 @@ class Premises:
     def _reach(self, option: str, path: str, mode: int) -> str:
         real = os.path.realpath(os.path.expanduser(path))
         if not os.path.exists(real):
-            raise Unusable(f"{option} names {real}, which does not exist there. Create it first.")
+            raise SetupError(f"{option} names {real}, which does not exist there. Create it first.")
         if not os.access(real, mode):
             action = "read" if mode == os.R_OK else "write to"
             problem = f"The code runs as user {os.getuid()}, who may not {action} {real}."
-            raise Unusable(f"{problem} {self._setup['how_to_gain_access']}")
+            raise SetupError(f"{problem} {self._setup['how_to_gain_access']}")
         return real
 
 

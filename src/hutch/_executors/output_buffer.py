@@ -9,7 +9,7 @@ from collections.abc import Callable
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
-class Printed:
+class OutputBuffer:
     """Keeps the first and last `limit / 2` characters. Only the first `limit` are passed on live."""
 
     def __init__(self, limit: int, on_print: Callable[[str], object] | None = None) -> None:

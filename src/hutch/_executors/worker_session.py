@@ -8,7 +8,7 @@ from typing import Any
 from hutch._control.cancel import current_token
 from hutch._executors.killed import ALL_LOST, PARTLY_LOST
 from hutch._executors.link import Link
-from hutch._executors.printed import Printed
+from hutch._executors.output_buffer import OutputBuffer
 from hutch._types.errors import SandboxError
 from hutch._worker.frames import OversizedFrame
 from hutch._worker.line import Message
@@ -29,7 +29,7 @@ def refusal(problems: str) -> SandboxError:
     return SandboxError(f"No sandbox could be started.\n{problems.strip()}\n{WAYS_OUT}")
 
 
-class Session:
+class WorkerSession:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.generation = 0
@@ -45,7 +45,9 @@ class Session:
 
     def wait_until_ready(self) -> None:
         if self.enforced is None:
-            self.enforced = self._await("ready", Printed(_MAX_COMPLAINT), _START_SECONDS, True)["enforced"]
+            self.enforced = self._await("ready", OutputBuffer(_MAX_COMPLAINT), _START_SECONDS, True)[
+                "enforced"
+            ]
 
     def begin(self, seconds: float | None, *, is_saving: bool) -> None:
         self.is_unsettled = True
@@ -55,7 +57,7 @@ class Session:
         self.link.command({"op": "commit", "generation": self.generation})
         self.is_unsettled = False
 
-    def has_died(self, printed: Printed) -> bool:
+    def has_died(self, printed: OutputBuffer) -> bool:
         """Whether the worker ended while idle. What its threads have printed meanwhile goes to `printed`."""
         try:
             arrivals = self.link.receive(0)
@@ -66,19 +68,21 @@ class Session:
                 printed.add(arrival)
         return any(not isinstance(arrival, bytes) for arrival in arrivals)
 
-    def roll_back(self, limit: str, printed: Printed) -> tuple[Message, str | None]:
+    def roll_back(self, limit: str, printed: OutputBuffer) -> tuple[Message, str | None]:
         """Kill the worker and wake its checkpoint. Returns the supervisor's account, and what was lost."""
         self.link.command({"op": "stop", "reason": limit})
         account = self._await("stopped", printed, _ROLLBACK_SECONDS)
         self.link.resume(self.generation)
-        restored = self._await("ready", Printed(_MAX_COMPLAINT), _START_SECONDS)["generation"]
+        restored = self._await("ready", OutputBuffer(_MAX_COMPLAINT), _START_SECONDS)["generation"]
         self.is_unsettled = False
         if restored == self.generation:
             return account, None
         self.generation, self.tools, self.types, self.surroundings = restored, None, 0, None
         return account, PARTLY_LOST if restored else ALL_LOST
 
-    def _await(self, notice: str, printed: Printed, seconds: float, cancellable: bool = False) -> Message:
+    def _await(
+        self, notice: str, printed: OutputBuffer, seconds: float, cancellable: bool = False
+    ) -> Message:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             if cancellable:
