@@ -21,9 +21,9 @@ from typing import Any
 
 from hutch._executors.fingerprint import call_fingerprint
 from hutch._executors.stored import from_stored
-from hutch._export.matching import RecordedArguments, texts_of
+from hutch._export.access_guard import AccessGuard, SandboxAccess
+from hutch._export.call_matching import RecordedArguments, texts_of
 from hutch._export.real_tools import RealTools
-from hutch._export.refusals import AccessGuard, SandboxAccess
 from hutch._worker.interpreter import awaiting
 from hutch._worker.interpreter.parallel import parallel
 from hutch._worker.interpreter.policy import ImportPolicy

@@ -16,8 +16,8 @@ from support.needs import need_module
 from hutch import ToolCallingAgent, tool
 from hutch._executors.declared import reference
 from hutch._export.export import export_run
-from hutch._export.literals import RecordedValueWriter
 from hutch._export.step_source import comment
+from hutch._export.value_source import RecordedValueWriter
 from hutch.playback import Playback
 from hutch.testing import ScriptedModel
 
@@ -279,6 +279,37 @@ def test_a_real_tool_that_needs_approval_asks_again(record, play, real_tools):
     assert play().stdout == "Final answer: denied\n"
     assert "really paid" not in play(tools=real_tools).stdout
     assert "really paid 5" in play(tools=real_tools, typed="y\n").stdout
+
+
+def test_real_tools_pass_the_gate(record, play, tmp_path):
+    source = """
+import threading
+from hutch import CodeAgent, tool
+from hutch.testing import ScriptedModel
+
+@tool(timeout=0.05)
+def price(item: str) -> int:
+    "Never answers."
+    threading.Event().wait(60)
+
+def pay(amount: int):
+    print("really paid", amount)
+
+model = ScriptedModel(["final_answer(n + 1)"])
+helper = CodeAgent([], model, name="helper", description="Helps.", verbosity_level=-1)
+"""
+    (tmp_path / "slow.py").write_text(source)
+    code = """print(helper('Add one', {'n': 1}))
+for call in (lambda: price('tea'), lambda: pay(5)):
+    try:
+        call()
+    except OSError as error:
+        print(type(error).__name__)
+final_answer(0)"""
+    helper = code_agent("final_answer(9)", name="helper", description="Helps.")
+    record(code, tools=[price, pay], managed_agents=[helper], approve=lambda call: True)
+    asked = "2\nTimeoutError\npay(amount=5)\nAllow this call? [y/N] PermissionError\nFinal answer: 0\n"
+    assert play(tools=str(tmp_path / "slow.py")).stdout == asked
 
 
 def test_text_stays_text(record, store, tmp_path, capsys):

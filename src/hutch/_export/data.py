@@ -8,31 +8,31 @@ import json
 from typing import Any
 
 from hutch._export.pictures import as_png
-from hutch._export.recording import Recording
-from hutch._export.transcript import Call, Step, Transcript
+from hutch._export.stored_run import StoredRun
+from hutch._memory.transcript import CallRecord, RunRecord, StepRecord
 from hutch._values.plain import to_plain
 
 FORMAT = 1
 
 
-def to_json(recording: Recording) -> str:
-    store = recording.store
+def to_json(stored: StoredRun) -> str:
+    store = stored.store
     files = [
         {"name": file.name, "size": file.size, "base64": file.digest and _base64(store.read_file(file))}
-        for file in store.files(recording.info.id)
+        for file in store.files(stored.info.id)
     ]
     data = {
         "format": FORMAT,
-        **dataclasses.asdict(recording.info),
-        **_run(recording.transcript),
-        "state": recording.info.state,
-        "variables": to_plain(recording.inputs.get("variables") or {}),
+        **dataclasses.asdict(stored.info),
+        **_run(stored.transcript),
+        "state": stored.info.state,
+        "variables": to_plain(stored.inputs.get("variables") or {}),
         "files": files,
     }
     return json.dumps(data, indent=2) + "\n"
 
 
-def _run(run: Transcript) -> dict[str, Any]:
+def _run(run: RunRecord) -> dict[str, Any]:
     ending = run.ending
     return {
         "id": run.start.run_id,
@@ -46,12 +46,12 @@ def _run(run: Transcript) -> dict[str, Any]:
     }
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: StepRecord) -> dict[str, Any]:
     usage = step.reply and step.reply.token_usage
     return {
         "number": step.number,
         "kind": step.kind,
-        "finished": step.record is not None,
+        "finished": step.finished is not None,
         "thought": step.thought,
         "code": step.code,
         "logs": step.logs,
@@ -60,13 +60,13 @@ def _step(step: Step) -> dict[str, Any]:
         "rolled_back": bool(step.outcome and step.outcome.rolled_back),
         "images": [_base64(png) for png in filter(None, map(as_png, step.images))],
         "calls": [_call(call) for call in step.calls],
-        "timing": step.record and step.record.timing.dict(),
+        "timing": step.finished and step.finished.timing.dict(),
         "token_usage": usage and usage.dict(),
         "cost": to_plain(step.cost),
     }
 
 
-def _call(call: Call) -> dict[str, Any]:
+def _call(call: CallRecord) -> dict[str, Any]:
     return {
         "id": call.call.id,
         "name": call.call.name,

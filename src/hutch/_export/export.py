@@ -23,9 +23,9 @@ def export_run(store: RunStore, run_id: str, format: str, *, tools: str | None =
     if tools is not None and format not in ("py", "ipynb"):
         raise ValueError(f"Only a script or a notebook calls tools, and the format is {format}.")
     from hutch._export import data, page, script
-    from hutch._export.recording import Recording
+    from hutch._export.stored_run import StoredRun
 
-    recording = Recording.read(store, store.find(run_id))
+    stored = StoredRun.read(store, store.find(run_id))
     if format in ("py", "ipynb"):
-        return (script.to_script if format == "py" else script.to_notebook)(recording, tools)
-    return page.to_html(recording) if format == "html" else data.to_json(recording)
+        return (script.to_script if format == "py" else script.to_notebook)(stored, tools)
+    return page.to_html(stored) if format == "html" else data.to_json(stored)

@@ -15,7 +15,7 @@ from pygments.lexers import PythonLexer
 
 from hutch._console.words import call_text, counted, one_line, usage_text
 from hutch._export.pictures import as_png
-from hutch._export.recording import Recording
+from hutch._export.stored_run import StoredRun
 from hutch._values.plain import is_instance_of
 from hutch._values.text import cut_middle, printable, safe_repr, safe_str
 
@@ -24,7 +24,7 @@ _LONGEST_HIGHLIGHTED = 50_000
 _MOST_ROWS, _MOST_COLUMNS = 200, 50
 
 
-def to_html(recording: Recording) -> str:
+def to_html(stored: StoredRun) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -44,10 +44,10 @@ def to_html(recording: Recording) -> str:
         str=safe_str,
     )
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    info, store = recording.info, recording.store
+    info, store = stored.info, stored.store
     return environment.from_string(template).render(
         info=info,
-        run=recording.transcript,
+        run=stored.transcript,
         started=datetime.datetime.fromtimestamp(info.started_at, datetime.UTC).strftime("%Y-%m-%d %H:%M UTC"),
         usage_text=usage_text,
         files=[(file, file.digest and store.read_file(file)) for file in store.files(info.id)],

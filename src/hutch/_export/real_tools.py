@@ -8,15 +8,27 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+from hutch._code.gate import Gate
+from hutch._code.supervisor import CallSupervisor
 from hutch._console.words import call_text
-from hutch._control.threads import resolve
+from hutch._tools.managed_agent import ManagedAgent
 from hutch._tools.spec import ToolSpec
 from hutch._types.messages import ToolCall
 from hutch._values.text import printable
 
 _one_question_at_a_time = threading.Lock()
+
+
+class _AlwaysAskingSpec(ToolSpec):
+    """A script must not make, unasked, a call that the agent could only make with approval."""
+
+    may_need_approval = True
+
+    def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
+        return True
 
 
 class RealTools:
@@ -43,17 +55,14 @@ class RealTools:
         found = next(self._candidates(name), None)
         if found is None and not optional:
             raise SystemExit(f"The run called the tool {name}. Define or import it in {self._source}.")
-        if found is None or hasattr(found, "managed_agents"):
-            return found
+        if found is None:
+            return None
+        if hasattr(found, "managed_agents"):
+            found = ManagedAgent(found, is_ours=False) if found.name and found.description else found.__call__
         spec = ToolSpec(found, name)
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            arguments = spec.bind(args, kwargs)
-            if spec.needs_approval(arguments) if spec.may_need_approval else needs_approval:
-                _ask(ToolCall(name, arguments, ""))
-            return resolve(spec.invoke(arguments))
-
-        return call
+        if needs_approval and not spec.may_need_approval:
+            spec = _AlwaysAskingSpec(found, name)
+        return lambda *args, **kwargs: Gate(CallSupervisor(_ask)).call(spec, args, kwargs)
 
     def _candidates(self, name: str) -> Iterator[Any]:
         for value in self._names.values():
@@ -75,13 +84,7 @@ def _import_file(path: str) -> dict[str, Any]:
     return runpy.run_path(path)
 
 
-def _ask(call: ToolCall) -> None:
-    """A script must not make, unasked, a call that the agent could only make with approval."""
-    text = printable(call_text(call))
-    with _one_question_at_a_time:
-        try:
-            answer = input(f"{text}\nAllow this call? [y/N] ")
-        except EOFError:
-            answer = ""
-    if answer.strip().lower() not in ("y", "yes"):
-        raise PermissionError(f"The user denied {text}, so it was not made.")
+def _ask(call: ToolCall) -> bool:
+    with _one_question_at_a_time, suppress(EOFError):
+        return input(f"{printable(call_text(call))}\nAllow this call? [y/N] ").strip().lower() in ("y", "yes")
+    return False

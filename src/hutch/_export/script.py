@@ -9,32 +9,32 @@ from collections.abc import Iterator
 from typing import Any
 
 from hutch._export.pictures import as_png
-from hutch._export.program import ScriptBuilder, ScriptCell
-from hutch._export.recording import Recording
+from hutch._export.script_cells import ScriptBuilder, ScriptCell
 from hutch._export.step_source import comment
-from hutch._export.transcript import Step
+from hutch._export.stored_run import StoredRun
+from hutch._memory.transcript import StepRecord
 from hutch._values.text import printable
 
 _WARNING = "A model wrote this code. Read it first: it runs in the current folder, with no sandbox."
 _MARKDOWN = re.compile(r"[&<>\[\]!*_`#$\\|~:@=]")
 
 
-def to_script(recording: Recording, tools: str | None = None) -> str:
+def to_script(stored: StoredRun, tools: str | None = None) -> str:
     how = f"It calls the real tools in {tools}." if tools else "Tools give their recorded results."
     # The first two lines are fixed, since a comment there could name the file's encoding.
-    parts = [comment(f"{_WARNING}\n\nRun {recording.info.id}. {how}\n--tools FILE.py chooses real tools.")]
-    for cell in ScriptBuilder(recording, tools, argv=True).cells():
+    parts = [comment(f"{_WARNING}\n\nRun {stored.info.id}. {how}\n--tools FILE.py chooses real tools.")]
+    for cell in ScriptBuilder(stored, tools, argv=True).cells():
         prose = comment(cell.prose).replace("\n# %%", "\n#  %%") if cell.prose else ""
         parts.append("\n".join(filter(None, [f"# %% {cell.title}", prose, cell.source])))
     return "\n\n".join(parts) + "\n"
 
 
-def to_notebook(recording: Recording, tools: str | None = None) -> str:
+def to_notebook(stored: StoredRun, tools: str | None = None) -> str:
     how = (
         "Set `tools` in the first cell to a file or module with the real tools, or None for recorded results."
     )
-    cells = [_markdown(f"# Run {_as_text(recording.info.id)}\n\n{_WARNING} {how}")]
-    for cell in ScriptBuilder(recording, tools, argv=False).cells():
+    cells = [_markdown(f"# Run {_as_text(stored.info.id)}\n\n{_WARNING} {how}")]
+    for cell in ScriptBuilder(stored, tools, argv=False).cells():
         cells.append(_markdown(f"## {cell.title}\n\n{_as_text(cell.prose)}".strip()))
         if cell.source:
             cells.append(_code(cell))
@@ -69,7 +69,7 @@ def _code(cell: ScriptCell) -> dict[str, Any]:
     }
 
 
-def _outputs(step: Step) -> Iterator[dict[str, Any]]:
+def _outputs(step: StepRecord) -> Iterator[dict[str, Any]]:
     """What the step showed in the run."""
     for name, text in (("stdout", step.logs), ("stderr", step.error)):
         if text:

@@ -10,7 +10,7 @@ import tokenize
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 
-from hutch._export.transcript import Step
+from hutch._memory.transcript import StepRecord
 from hutch._values.text import cut_middle, printable
 from hutch._worker.interpreter.awaiting import ASYNCIO_CALLS
 from hutch._worker.interpreter.policy import ImportPolicy
@@ -56,11 +56,13 @@ def bound_names(tree: ast.AST) -> Iterator[tuple[str, bool]]:
             yield node.id, False
 
 
-def step_source(step: Step, hidden: Collection[str], redefined: Collection[str], policy: ImportPolicy) -> str:
+def step_source(
+    step: StepRecord, hidden: Collection[str], redefined: Collection[str], policy: ImportPolicy
+) -> str:
     """`hidden` are the tools whose names the run's code reuses; `redefined` those it defines again."""
     code, outcome = clean(step.code or ""), step.outcome
-    error = outcome.error if outcome else None if step.record is None else step.error
-    if outcome is None and step.record is None:
+    error = outcome.error if outcome else None if step.finished is None else step.error
+    if outcome is None and step.finished is None:
         return _left_out(code, "The run stopped during this step.")
     if outcome is not None and outcome.rolled_back:
         return _left_out(code, f"This was stopped and rolled back: {_last_line(error or '')}")
@@ -80,7 +82,7 @@ def step_source(step: Step, hidden: Collection[str], redefined: Collection[str],
     return f"{code}\n{comment(f'Refused: {_last_line(step.error)}')}" if step.error else code
 
 
-def _failed(step: Step, code: str, error: str) -> str:
+def _failed(step: StepRecord, code: str, error: str) -> str:
     """What came before the failure runs; what came after does not."""
     lines = code.split("\n")
     if (span := _failing_lines(_tree(code), error)) is None:  # It was stopped from outside.
@@ -109,9 +111,9 @@ def _failing_lines(tree: ast.Module, error: str) -> tuple[int, int] | None:
     return next((span for span in spans if numbers and span[0] < int(numbers[-1]) <= span[1]), None)
 
 
-def _answered(step: Step) -> bool:
+def _answered(step: StepRecord) -> bool:
     """Whether sound code gave an answer, which was taken, or refused by the agent's checks."""
-    return bool(step.error or getattr(step.record, "is_final_answer", True))
+    return bool(step.error or getattr(step.finished, "is_final_answer", True))
 
 
 def _answers_early(tree: ast.Module) -> bool:

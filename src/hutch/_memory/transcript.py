@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,8 @@ class CallRecord:
     approved: bool | None = None
     started: bool = False
     finished: events.ToolFinished | None = None
+    is_closed: bool = False
+    """Whether a follow-up has closed its run. The run's own events do not say."""
     runs: list[RunRecord] = field(default_factory=list)
     """The recorded runs of the sub-agent that was called."""
     inner: list[CallRecord] = field(default_factory=list)
@@ -34,6 +36,8 @@ class CallRecord:
             return "returned" if self.finished.error is None else "failed"
         if self.started:
             return "unknown"
+        if self.is_closed and self.approved is not False:
+            return "lapsed"
         if self.approved is None:
             return "waiting"
         return "approved" if self.approved else "denied"
@@ -86,6 +90,8 @@ class RunRecord:
     ending: events.RunFinished | None = None
     replies: list[events.ModelReplied] = field(default_factory=list)
     seconds: float = 0.0
+    sandbox: Mapping[str, Any] | None = None
+    """What confined the code, if the executor told."""
 
     @property
     def agent(self) -> str:
@@ -144,6 +150,8 @@ class _Fold:
             return
         if not isinstance(event, events.ApprovalAnswered):  # That may come days later, between two starts.
             self._count(run, event)
+        if isinstance(event, events.CodeStarted):
+            run.sandbox = run.sandbox or event.sandbox
         if isinstance(event, events.RunFinished):
             run.ending = event
         elif isinstance(event, events.StepStarted) and run.unfinished is None:

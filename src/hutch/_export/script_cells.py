@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hutch._executors.stored import Unrestorable
-from hutch._export.literals import RecordedValueWriter
-from hutch._export.matching import texts_of
-from hutch._export.recording import Recording
+from hutch._export.call_matching import texts_of
 from hutch._export.step_source import bound_names, clean, comment, parse, step_source
-from hutch._export.transcript import Call, Step, Transcript
+from hutch._export.stored_run import StoredRun
+from hutch._export.value_source import RecordedValueWriter
+from hutch._memory.transcript import CallRecord, RunRecord, StepRecord
 from hutch._worker.interpreter.policy import ImportPolicy
 from hutch._worker.values import describe_error
 
@@ -28,16 +28,16 @@ class ScriptCell:
     title: str
     prose: str
     source: str
-    step: Step | None = None
+    step: StepRecord | None = None
 
 
 class ScriptBuilder:
     """`tools` is the file or module with the real tools. With `argv`, the script's `--tools` may name it."""
 
-    def __init__(self, recording: Recording, tools: str | None, *, argv: bool) -> None:
+    def __init__(self, stored: StoredRun, tools: str | None, *, argv: bool) -> None:
         self._values = RecordedValueWriter()
         self._creation = f"_hutch = Playback(globals(), tools={tools!r}{', argv=True' * argv})"
-        self._orphans, self._runs = recording.conversation()
+        self._orphans, self._runs = stored.conversation()
         steps = [*self._orphans, *(step for run in self._runs for step in run.transcript.steps)]
         self._calls = [call for step in steps for call in step.calls]
         self._trees = [tree for step in steps if step.code and (tree := parse(clean(step.code)))]
@@ -53,8 +53,8 @@ class ScriptBuilder:
         bound = [pair for tree in self._trees for pair in bound_names(tree) if pair[0] in callable_names]
         self._hidden = {name for name, _ in [*bound, *variables]} & callable_names
         self._redefined = {name for name, is_function in bound if is_function}
-        self._fingerprints = {key: one for run in self._runs for key, one in run.fingerprints.items()}
-        self._sandbox = next((run.sandbox for run in reversed(self._runs) if run.sandbox), {})
+        self._sandboxes = [run.transcript.sandbox for run in self._runs if run.transcript.sandbox]
+        self._sandbox = self._sandboxes[-1] if self._sandboxes else {}
         self._record: list[str] = []
         self._variables: dict[str, str] = {}
 
@@ -75,9 +75,8 @@ class ScriptBuilder:
     def _restriction(self, source: str) -> Iterator[str]:
         """Nothing for code that ran unconfined."""
         if "write" in self._sandbox:
-            sandboxes = [run.sandbox or {} for run in self._runs]
             access = {name: self._sandbox[name] for name in _ACCESS if name in self._sandbox}
-            access["read"] = sorted({path for one in sandboxes for path in one.get("read", ())})
+            access["read"] = sorted({path for one in self._sandboxes for path in one.get("read", ())})
             access["write"] = [*self._sandbox["write"], *filter(None, [self._sandbox.get("workspace")])]
             access["named"] = sorted(set(_ABSOLUTE_PATH.findall(source)))
             options = (
@@ -123,7 +122,7 @@ class ScriptBuilder:
                 self._variables[name] = source
                 yield f"{name if _is_name(name) else f'globals()[{name!r}]'} = {source}"
 
-    def _step(self, step: Step, label: str) -> ScriptCell:
+    def _step(self, step: StepRecord, label: str) -> ScriptCell:
         if step.kind != "action":
             return ScriptCell(step.title, step.thought, "", step)
         self._record += [self._call(call, label, step.code is not None) for call in step.calls]
@@ -136,19 +135,19 @@ class ScriptBuilder:
         parts += [comment(_outline(run)) for call in step.calls for run in call.runs]
         return ScriptCell(step.title, step.thought, "\n".join(parts), step)
 
-    def _call(self, call: Call, label: str, by_code: bool) -> str:
+    def _call(self, call: CallRecord, label: str, by_code: bool) -> str:
         finished, arguments = call.finished, call.call.arguments
         if finished is not None and finished.error is None:
             outcome = f"returns={self._values.expression(finished.result)}"
         else:
             outcome = f"raises={self._values.expression(_error_data(call))}"
-        if by_code and (fingerprint := self._fingerprints.get(call.call.id)):
-            outcome = f"fingerprint={fingerprint!r}, {outcome}"
+        if by_code and call.fingerprint:
+            outcome = f"fingerprint={call.fingerprint!r}, {outcome}"
         named = arguments if isinstance(arguments, Mapping) else {"": arguments}
         given = ", ".join(map(repr, (label, call.call.name, *texts_of(named.values()))))
         return f"_hutch.called({given}, names={list(map(str, named))!r}, {outcome})"
 
-    def _json_actions(self, step: Step) -> Iterator[str]:
+    def _json_actions(self, step: StepRecord) -> Iterator[str]:
         """The calls of a tool-calling agent, as code."""
         for call in step.calls:
             name, arguments = call.call.name, call.call.arguments
@@ -163,13 +162,13 @@ class ScriptBuilder:
             if call.state == "returned":
                 yield line
             else:
-                yield f"with _hutch.failing():\n    {line}" if step.record else comment(line)
-        if getattr(step.record, "is_final_answer", False):
-            yield f"_hutch.answer = {self._values.expression(getattr(step.record, 'action_output', None))}"
+                yield f"with _hutch.failing():\n    {line}" if step.finished else comment(line)
+        if getattr(step.finished, "is_final_answer", False):
+            yield f"_hutch.answer = {self._values.expression(getattr(step.finished, 'action_output', None))}"
         elif step.error and not step.calls:
             yield comment(step.error)
 
-    def _ending(self, run: Recording) -> ScriptCell:
+    def _ending(self, run: StoredRun) -> ScriptCell:
         ending = run.transcript.ending
         if ending is None or not run.transcript.has_answer:
             return ScriptCell("No answer", f"The run's state is {run.info.state}.", "_hutch.release()")
@@ -181,7 +180,7 @@ class ScriptBuilder:
         )
 
 
-def _error_data(call: Call) -> Any:
+def _error_data(call: CallRecord) -> Any:
     """What the call raised in the model's code."""
     if call.finished is not None:
         return call.finished._error_data or describe_error(RuntimeError(call.finished.error))
@@ -190,7 +189,7 @@ def _error_data(call: Call) -> Any:
     return describe_error(RuntimeError(f"The outcome of {call.call.name} is unknown."))
 
 
-def _outline(run: Transcript) -> str:
+def _outline(run: RunRecord) -> str:
     """A sub-agent's code, which ran in a sandbox of its own."""
     parts = [f"The sub-agent {run.agent} was given the task: {run.start.task}"]
     for step in run.steps:
