@@ -78,12 +78,12 @@ class Served(Client):
     def __init__(self, agent, *, outer=None, prefix="", port=0, **options):
         need_module("starlette"), need_module("uvicorn")
         from hutch._server.app import create_app
-        from hutch._server.listening import Server, listen
+        from hutch._server.http_server import HttpServer, listen
 
         self.app = create_app(agent, token=TOKEN, **options)
         self._listener = listen("127.0.0.1", port)
         self.port = self._listener.getsockname()[1]
-        self._server = Server(self.app)
+        self._server = HttpServer(self.app)
         if outer is not None:
             self._server.config.app = outer(self.app)
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hutch._cli.agent_flags import add_agent_arguments
 from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.streams import say
-from hutch._server.limits import Limits
+from hutch._server.limits import ServerLimits
 from hutch._values.extras import require
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def register(subparsers: Any) -> None:
     )
     add("--allow-host", action="append", default=[], metavar="NAME", help="answer to this name; repeatable")
     for flag, default, meaning in (
-        ("--max-runs", Limits.max_runs, "runs under way at once"),
-        ("--max-waiting", Limits.max_waiting, "further runs that may queue"),
-        ("--max-upload-mb", Limits.max_upload_mb, "the size of one run's files"),
+        ("--max-runs", ServerLimits.max_runs, "runs under way at once"),
+        ("--max-waiting", ServerLimits.max_waiting, "further runs that may queue"),
+        ("--max-upload-mb", ServerLimits.max_upload_mb, "the size of one run's files"),
     ):
         add(flag, type=int, default=default, metavar="N", help=f"{meaning} (default: %(default)s)")
     add_agent_arguments(parser)
@@ -51,7 +51,7 @@ def serve(args: argparse.Namespace) -> int:
         require(module, extra="server", feature="hutch serve")
     from hutch._cli.build import build_agent
     from hutch._server.app import create_app
-    from hutch._server.listening import Server
+    from hutch._server.http_server import HttpServer
 
     if args.no_store:
         raise UsageError(
@@ -69,7 +69,7 @@ def serve(args: argparse.Namespace) -> int:
         _raise_file_limit()
         _log_to_terminal(agent.logger.level)
         _announce(listener, app.token)
-        Server(app).run([listener])
+        HttpServer(app).run([listener])
     return 0
 
 
@@ -78,7 +78,7 @@ def _is_everywhere(host: str) -> bool:
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    from hutch._server.listening import listen
+    from hutch._server.http_server import listen
 
     if not 0 <= port <= 65535:
         raise UsageError(f"--port must be from 0 to 65535, not {port}.")

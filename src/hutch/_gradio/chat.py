@@ -20,7 +20,7 @@ from hutch._control.threads import spawn
 from hutch._gradio.markdown import fenced
 from hutch._gradio.messages import EventMessages, gradio
 from hutch._run.publisher import EventOptions
-from hutch._server.orders import as_picture
+from hutch._server.submissions import as_picture
 from hutch._values.secrets import redact
 from hutch._values.text import safe_str
 

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from hutch._server.limits import Limits
+from hutch._server.limits import ServerLimits
 from hutch._values.extras import require
 
 if TYPE_CHECKING:
     from hutch._agent.base import MultiStepAgent
-    from hutch._server.application import Application
+    from hutch._server.asgi_app import AgentApp
 
 
 def create_app(
@@ -20,16 +20,16 @@ def create_app(
     store: str | os.PathLike[str] | None = None,
     token: str | None = None,
     allowed_hosts: Iterable[str] = (),
-    max_runs: int = Limits.max_runs,
-    max_waiting: int = Limits.max_waiting,
-    max_upload_mb: int = Limits.max_upload_mb,
-) -> Application:
+    max_runs: int = ServerLimits.max_runs,
+    max_waiting: int = ServerLimits.max_waiting,
+    max_upload_mb: int = ServerLimits.max_upload_mb,
+) -> AgentApp:
     """An ASGI app that serves `agent`, one clone for each conversation. See `docs/server.md`.
 
     `store` defaults to the agent's, or else a temporary one. `token` defaults to `HUTCH_TOKEN`, or else a
     new one; read it from `app.token`. An app that mounts this one should `await app.aclose()` as it stops.
     """
     require("starlette", extra="server", feature="The server")
-    from hutch._server.application import Application
+    from hutch._server.asgi_app import AgentApp
 
-    return Application(agent, store, token, allowed_hosts, Limits(max_runs, max_waiting, max_upload_mb))
+    return AgentApp(agent, store, token, allowed_hosts, ServerLimits(max_runs, max_waiting, max_upload_mb))

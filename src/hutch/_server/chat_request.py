@@ -8,38 +8,38 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from hutch._run.run import new_run_id
-from hutch._server.limits import Limits
-from hutch._server.orders import Order, decoded_files
-from hutch._server.problems import invalid
+from hutch._server.errors import invalid
+from hutch._server.limits import ServerLimits
+from hutch._server.submissions import TaskSubmission, decoded_files
 
 _DATA_URL = re.compile(r"data:(?:[\w.+-]+/([\w.+-]{1,20}))?[^,]*;base64,", re.ASCII)
 
 
-class _Image(BaseModel):
+class _ImageUrl(BaseModel):
     url: str
 
 
-class _File(BaseModel):
+class _FilePart(BaseModel):
     filename: str
     file_data: str
 
 
-class _Part(BaseModel):
+class _ContentPart(BaseModel):
     type: str
     text: str | None = None
-    image_url: _Image | str | None = None
-    file: _File | None = None
+    image_url: _ImageUrl | str | None = None
+    file: _FilePart | None = None
 
 
-class _Message(BaseModel):
+class _RequestMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
 
 
 class ChatRequest(BaseModel, extra="allow"):
     """The extras are settings such as `temperature`. Clients send them unasked, so they are no error."""
 
-    messages: list[_Message] = Field(min_length=1)
+    messages: list[_RequestMessage] = Field(min_length=1)
     model: str | None = None
     stream: bool | None = False
     stream_options: dict[str, Any] | None = None
@@ -61,7 +61,7 @@ class ChatRequest(BaseModel, extra="allow"):
         if self.wants_json and not has_output_type:
             raise invalid("response_format needs an agent with an output_type=, which decides the shape.")
 
-    def order(self, limits: Limits) -> Order:
+    def submission(self, limits: ServerLimits) -> TaskSubmission:
         encoded: list[tuple[str, str]] = []
         said = [(message.role, _text(message, encoded)) for message in self.messages]
         rules = [text for role, text in said if role in ("system", "developer") and text.strip()]
@@ -74,10 +74,12 @@ class ChatRequest(BaseModel, extra="allow"):
             sections.append(f"That is the user's latest message. The conversation before it was:\n\n{lines}")
         if rules:
             sections.append("Follow these instructions:\n" + "\n".join(rules))
-        return Order("\n\n".join(sections), new_run_id(), files=decoded_files(dict(encoded).items(), limits))
+        return TaskSubmission(
+            "\n\n".join(sections), new_run_id(), files=decoded_files(dict(encoded).items(), limits)
+        )
 
 
-def _text(message: _Message, files: list[tuple[str, str]]) -> str:
+def _text(message: _RequestMessage, files: list[tuple[str, str]]) -> str:
     """The message's text. Its images and files are added to `files`, and named in their place."""
     if not isinstance(message.content, list):
         return message.content or ""

@@ -12,7 +12,7 @@ SMALL_BODY = 64 << 10
 
 
 @dataclass(frozen=True)
-class Limits:
+class ServerLimits:
     max_runs: int = 200
     max_waiting: int = 100
     max_upload_mb: int = 25

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hutch._server.limits import LONGEST_TASK, MOST_FILES, Limits
-from hutch._server.problems import invalid, too_large
+from hutch._server.errors import invalid, too_large
+from hutch._server.limits import LONGEST_TASK, MOST_FILES, ServerLimits
 
 if TYPE_CHECKING:
     from hutch._store.store import RunStore
@@ -23,7 +23,7 @@ _LONGEST_SIDE = 2048
 
 
 @dataclass(frozen=True)
-class Order:
+class TaskSubmission:
     task: str
     run_id: str
     continues: str | None = None
@@ -36,8 +36,8 @@ class Order:
         if len(self.task) > LONGEST_TASK:
             raise too_large(f"The task is over {LONGEST_TASK:,} characters long. Attach long text as a file.")
 
-    def hand_to(self, store: RunStore) -> None:
-        """Record the order, and let go of its files, so that a queue of runs does not hold them in memory."""
+    def move_to(self, store: RunStore) -> None:
+        """Record it, and let go of its files, so that a queue of runs does not hold them in memory."""
         if not (self.continues or self.files or self.variables):
             return  # The run's own record says it all.
         for name, content in self.files.items():
@@ -47,7 +47,7 @@ class Order:
         self.files.clear()
 
 
-def saved_order(store: RunStore, run_id: str) -> dict[str, Any]:
+def saved_submission(store: RunStore, run_id: str) -> dict[str, Any]:
     return store.get(run_id, _KEY) or {"task": None, "continues": None, "uploads": []}
 
 
@@ -62,14 +62,14 @@ def conversation_uploads(store: RunStore, run_id: str | None) -> dict[str, bytes
     seen = set()
     while run_id is not None and run_id not in seen:  # A deleted run's id can be used again.
         seen.add(run_id)
-        order = saved_order(store, run_id)
-        for name in {upload["name"] for upload in order["uploads"]} - files.keys():
+        submission = saved_submission(store, run_id)
+        for name in {upload["name"] for upload in submission["uploads"]} - files.keys():
             files[name] = read_upload(store, run_id, name) or b""
-        run_id = order["continues"]
+        run_id = submission["continues"]
     return files
 
 
-def decoded_files(encoded: Iterable[tuple[str, str]], limits: Limits) -> dict[str, bytes]:
+def decoded_files(encoded: Iterable[tuple[str, str]], limits: ServerLimits) -> dict[str, bytes]:
     """Files by name, from pairs of a name and base64."""
     files: dict[str, bytes] = {}
     for name, data in encoded:

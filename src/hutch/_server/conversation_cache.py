@@ -7,34 +7,34 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from hutch._control.threads import spawn
-from hutch._server.conversation import Conversation
+from hutch._server.served_conversation import ServedConversation
 
 _MOST_KEPT = 8
 _KEPT_SECONDS = 15 * 60
 
 
-class _Kept(NamedTuple):
-    conversation: Conversation
+class _CachedConversation(NamedTuple):
+    conversation: ServedConversation
     expiry: asyncio.TimerHandle
 
 
-class Shelf:
+class ConversationCache:
     def __init__(self) -> None:
-        self._kept: dict[str, _Kept] = {}
+        self._kept: dict[str, _CachedConversation] = {}
         self._closing: list[Future[None]] = []
         self._is_closed = False
 
-    def put(self, run_id: str, conversation: Conversation, *, is_usable: bool) -> None:
+    def put(self, run_id: str, conversation: ServedConversation, *, is_usable: bool) -> None:
         if not is_usable or self._is_closed:
             self._close(conversation)
             return
         self._drop(run_id)
         expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._drop, run_id)
-        self._kept[run_id] = _Kept(conversation, expiry)
+        self._kept[run_id] = _CachedConversation(conversation, expiry)
         if len(self._kept) > _MOST_KEPT:
             self._drop(next(iter(self._kept)))
 
-    def take(self, run_id: str) -> Conversation | None:
+    def take(self, run_id: str) -> ServedConversation | None:
         """The conversation that ended with this run."""
         if (kept := self._kept.pop(run_id, None)) is None:
             return None
@@ -52,5 +52,5 @@ class Shelf:
             kept.expiry.cancel()
             self._close(kept.conversation)
 
-    def _close(self, conversation: Conversation) -> None:
+    def _close(self, conversation: ServedConversation) -> None:
         self._closing = [*(one for one in self._closing if not one.done()), spawn(conversation.close)]

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
-from hutch._server.problems import invalid, too_large
+from hutch._server.errors import invalid, too_large
 
 Body = TypeVar("Body", bound=BaseModel)
 

@@ -22,7 +22,7 @@ async def in_thread(function: Callable[..., T], *args: Any) -> T:
     return await asyncio.wrap_future(spawn(function, *args))
 
 
-class Job:
+class ActiveRun:
     def __init__(self, run_id: str) -> None:
         self.id = run_id
         self.events = EventOptions([self._hear], quiet=True, stream=True)
@@ -80,7 +80,7 @@ class Job:
         self._wake()
 
     async def news_after(self, seq: int, seconds: float) -> None:
-        """Wait for a later event, the job's end, or the time to pass."""
+        """Wait for a later event, the run's end, or the time to pass."""
         news = self._news = self._news or asyncio.Event()
         if self.last_seq <= seq and not self.done.is_set():
             await wait_for(news, seconds)

@@ -6,7 +6,7 @@ import socket
 
 import uvicorn
 
-from hutch._server.application import Application
+from hutch._server.asgi_app import AgentApp
 
 _LINGER_SECONDS = 2
 
@@ -19,8 +19,8 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-class Server(uvicorn.Server):
-    def __init__(self, app: Application) -> None:
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: AgentApp) -> None:
         config = uvicorn.Config(
             app,
             log_config=None,

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from hutch import events
 from hutch._console.words import call_text
-from hutch._server.orders import saved_order
 from hutch._server.previews import abridged, is_picture, preview
+from hutch._server.submissions import saved_submission
 from hutch._store.store import RunInfo, RunStore
 from hutch._types.messages import TokenUsage, ToolCall, text_of
 from hutch._types.steps import ActionStep
@@ -30,11 +30,11 @@ def run_summary(info: RunInfo, state: str) -> Json:
 
 
 def run_details(store: RunStore, info: RunInfo, state: str) -> Json:
-    order, url = saved_order(store, info.id), run_url(info.id)
+    submission, url = saved_submission(store, info.id), run_url(info.id)
     details = run_summary(info, state) | {
-        "task": order["task"] or info.task,
-        "continues": order["continues"],
-        "uploads": [{**one, "url": f"{url}/uploads/{quote(one['name'])}"} for one in order["uploads"]],
+        "task": submission["task"] or info.task,
+        "continues": submission["continues"],
+        "uploads": [{**one, "url": f"{url}/uploads/{quote(one['name'])}"} for one in submission["uploads"]],
         "output": None,
         "error": None,
         "calls": [],

@@ -15,22 +15,22 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from hutch._export.pictures import as_png
-from hutch._server import following
-from hutch._server.bodies import read_body
+from hutch._server import event_streams
+from hutch._server.active_run import ActiveRun, in_thread
+from hutch._server.api_json import Json
 from hutch._server.chat_request import ChatRequest
-from hutch._server.job import Job, in_thread
+from hutch._server.errors import ApiError, json_response, not_found
 from hutch._server.previews import answer_text
-from hutch._server.problems import Problem, json_response, not_found
-from hutch._server.runner import Runner
-from hutch._server.wire import Json
+from hutch._server.request_parsing import read_body
+from hutch._server.scheduler import RunScheduler
 from hutch._types.errors import StoreError
 from hutch._types.result import RunResult
 
 
-class Completions:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._name = runner.agent.name or "hutch"
+class OpenAIRoutes:
+    def __init__(self, scheduler: RunScheduler) -> None:
+        self._scheduler = scheduler
+        self._name = scheduler.agent.name or "hutch"
         self._model = {"id": self._name, "object": "model", "created": int(time.time()), "owned_by": "hutch"}
 
     def routes(self) -> list[Route]:
@@ -49,67 +49,67 @@ class Completions:
         return json_response(self._model)
 
     async def complete(self, request: Request) -> Response:
-        runner = self._runner
-        runner.check_room()
-        body = await read_body(request, ChatRequest, runner.limits.body_bytes)
-        body.check(has_output_type=runner.agent.output_type is not None)
-        job = await runner.start(await in_thread(body.order, runner.limits))
+        scheduler = self._scheduler
+        scheduler.check_room()
+        body = await read_body(request, ChatRequest, scheduler.limits.body_bytes)
+        body.check(has_output_type=scheduler.agent.output_type is not None)
+        active = await scheduler.start(await in_thread(body.submission, scheduler.limits))
         body.messages.clear()  # They may hold large files.
         # A client that tried again by itself would start a second run, and repeat the first one's calls.
-        headers = {"hutch-run-id": job.id, "x-should-retry": "false"}
+        headers = {"hutch-run-id": active.id, "x-should-retry": "false"}
         if ignored := [name for name in body.model_extra or () if re.fullmatch(r"\w{1,40}", name, re.ASCII)]:
             headers["hutch-ignored-parameters"] = ", ".join(ignored[:40])
-        head = {"id": f"chatcmpl-{job.id}", "created": int(time.time()), "model": self._name}
+        head = {"id": f"chatcmpl-{active.id}", "created": int(time.time()), "model": self._name}
         if body.stream:
-            return _RunStream(job, self._chunks(job, head, body), headers)
+            return _CompletionStream(active, self._chunks(active, head, body), headers)
         try:
-            await following.while_connected(request, job.done.wait())
-            text, reason, usage = await in_thread(_answer, job, body)
-        except Problem as problem:
-            problem.headers |= headers
+            await event_streams.while_connected(request, active.done.wait())
+            text, reason, usage = await in_thread(_answer, active, body)
+        except ApiError as api_error:
+            api_error.headers |= headers
             raise
         finally:
-            job.cancel()
+            active.cancel()
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": reason}
         completion = {**head, "object": "chat.completion", "choices": [choice], "usage": usage}
         return json_response(completion, headers=headers)
 
-    async def _chunks(self, job: Job, head: Json, body: ChatRequest) -> AsyncGenerator[str, None]:
+    async def _chunks(self, active: ActiveRun, head: Json, body: ChatRequest) -> AsyncGenerator[str, None]:
         """The content is the answer alone. The work on the way to it comes as `reasoning_content`."""
         head = {**head, "object": "chat.completion.chunk"}
 
         def chunk(reason: str | None = None, **delta: Any) -> str:
-            return following.message(
+            return event_streams.message(
                 {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
             )
 
         yield chunk(role="assistant", content="")
         try:
-            async for batch in following.batches(self._runner, job.id, -1):
+            async for batch in event_streams.batches(self._scheduler, active.id, -1):
                 work = "".join(map(_work_text, batch))
-                yield chunk(reasoning_content=work) if work else following.KEEP_ALIVE
-            text, reason, usage = await in_thread(_answer, job, body)
-        except (Problem, StoreError) as error:
-            yield following.message(Problem.of(error).data())
+                yield chunk(reasoning_content=work) if work else event_streams.KEEP_ALIVE
+            text, reason, usage = await in_thread(_answer, active, body)
+        except (ApiError, StoreError) as error:
+            yield event_streams.message(ApiError.of(error).data())
             return
         yield chunk(content=text) + chunk(reason)
         if (body.stream_options or {}).get("include_usage"):
-            yield following.message({**head, "choices": [], "usage": usage})
+            yield event_streams.message({**head, "choices": [], "usage": usage})
         yield "data: [DONE]\n\n"
 
 
-class _RunStream(following.EventStream):
+class _CompletionStream(event_streams.EventStream):
     """The run stops when its client leaves, as a model would."""
 
-    def __init__(self, job: Job, texts: AsyncGenerator[str, None], headers: dict[str, str]) -> None:
+    def __init__(self, active: ActiveRun, texts: AsyncGenerator[str, None], headers: dict[str, str]) -> None:
         super().__init__(texts, headers)
-        self._job = job
+        self._active = active
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:
-            self._job.cancel()
+            self._active.cancel()
 
 
 def _work_text(event: Json) -> str:
@@ -118,11 +118,11 @@ def _work_text(event: Json) -> str:
     return f"Calling {event['call']['text']}\n\n" if event["type"] == "tool_started" else ""
 
 
-def _answer(job: Job, body: ChatRequest) -> tuple[str, str, Json]:
+def _answer(active: ActiveRun, body: ChatRequest) -> tuple[str, str, Json]:
     """The text, the reason for its end, and the usage."""
-    result = job.result
+    result = active.result
     if result is None or result.state not in ("success", "max_steps_error") or result.reason:
-        raise _failure(job.id, result)
+        raise _failure(active.id, result)
     if png := as_png(result.output):
         text = f"![answer](data:image/png;base64,{base64.b64encode(png).decode()})"
     elif body.wants_json and isinstance(result.output, str):
@@ -135,11 +135,11 @@ def _answer(job: Job, body: ChatRequest) -> tuple[str, str, Json]:
     return text, "stop" if result.state == "success" else "length", counts
 
 
-def _failure(run_id: str, result: RunResult | None) -> Problem:
+def _failure(run_id: str, result: RunResult | None) -> ApiError:
     if result is not None and result.state == "awaiting_approval":
         calls = ", ".join(f"{call.name} ({call.id})" for call in result.calls)
         message = f"Run {run_id} waits for approval of {calls}. Answer on the page, or through /api/runs."
-        return Problem(409, result.state, message)
+        return ApiError(409, result.state, message)
     state, reason = (result.state, result.reason) if result else ("cancelled", "The server stopped.")
     status = {"error": 502, "cancelled": 409}.get(state, 422)
-    return Problem(status, state, f"Run {run_id} gave no answer. {reason}")
+    return ApiError(status, state, f"Run {run_id} gave no answer. {reason}")

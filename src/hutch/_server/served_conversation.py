@@ -12,39 +12,39 @@ from hutch._agent.base import MultiStepAgent
 from hutch._agent.runner import AgentRunner
 from hutch._run.publisher import EventOptions
 from hutch._run.run import Run
-from hutch._server import steering
-from hutch._server.orders import Order, as_picture, conversation_uploads
-from hutch._server.problems import invalid
+from hutch._server import approvals_and_stops
+from hutch._server.errors import invalid
+from hutch._server.submissions import TaskSubmission, as_picture, conversation_uploads
 from hutch._store.store import RunStore
 
 
-class Conversation:
+class ServedConversation:
     def __init__(self, template: MultiStepAgent, store: RunStore) -> None:
         self.agent = template.clone()
         self.agent.store = store  # type: ignore[assignment]
         self._store = store
         self._folders = ExitStack()
 
-    def new_run(self, order: Order, events: EventOptions) -> Run:
+    def new_run(self, submission: TaskSubmission, events: EventOptions) -> Run:
         runner = AgentRunner(self.agent, events)
-        if taken := sorted(order.variables.keys() & runner.tool_names):
+        if taken := sorted(submission.variables.keys() & runner.tool_names):
             raise invalid(f"additional_args: {taken[0]!r} would hide the tool of that name. Rename it.")
-        pictures = {name: as_picture(name, content) for name, content in order.files.items()}
+        pictures = {name: as_picture(name, content) for name, content in submission.files.items()}
         others = [name for name, picture in pictures.items() if picture is None]
         if others and not runner.reads_files:
             raise invalid(f"This agent runs no code, so it cannot read {others[0]!r}. It takes only images.")
         return runner.start(
-            order.task,
+            submission.task,
             images=[picture for picture in pictures.values() if picture is not None] or None,
-            additional_args=order.variables,
-            run_id=order.run_id,
-            files=self._write(order.files).values() if runner.reads_files else None,
-            continues=order.continues,
-            find_file=self._upload_finder(order.continues),
+            additional_args=submission.variables,
+            run_id=submission.run_id,
+            files=self._write(submission.files).values() if runner.reads_files else None,
+            continues=submission.continues,
+            find_file=self._upload_finder(submission.continues),
         )
 
     def resumed_run(self, run_id: str, events: EventOptions) -> Run:
-        answers = steering.untaken_answers(self._store, run_id)
+        answers = approvals_and_stops.untaken_answers(self._store, run_id)
         return AgentRunner(self.agent, events).resume(run_id, answers, find_file=self._upload_finder(run_id))
 
     def close(self) -> None:

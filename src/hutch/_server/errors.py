@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from starlette.responses import Response
 
 
-class Problem(Exception):
+class ApiError(Exception):
     """`code` is for programs. The message is for people: it names the cause and the fix."""
 
     def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None):
@@ -20,8 +20,8 @@ class Problem(Exception):
         self.status, self.code, self.headers = status, code, dict(headers or {})
 
     @classmethod
-    def of(cls, error: BaseException) -> Problem:
-        if isinstance(error, Problem):
+    def of(cls, error: BaseException) -> ApiError:
+        if isinstance(error, ApiError):
             return error
         if isinstance(error, RunBusyError):
             return cls(409, "run_busy", str(error))
@@ -39,16 +39,16 @@ class Problem(Exception):
         return json_response(self.data(), self.status, self.headers)
 
 
-def invalid(message: str) -> Problem:
-    return Problem(400, "invalid_request", message)
+def invalid(message: str) -> ApiError:
+    return ApiError(400, "invalid_request", message)
 
 
-def too_large(message: str) -> Problem:
-    return Problem(413, "too_large", message)
+def too_large(message: str) -> ApiError:
+    return ApiError(413, "too_large", message)
 
 
-def not_found(message: str) -> Problem:
-    return Problem(404, "not_found", message)
+def not_found(message: str) -> ApiError:
+    return ApiError(404, "not_found", message)
 
 
 def json_response(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

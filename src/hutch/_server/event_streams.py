@@ -14,9 +14,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from hutch._server import wire
-from hutch._server.job import in_thread, wait_for
-from hutch._server.runner import POLL_SECONDS, Runner
+from hutch._server import api_json
+from hutch._server.active_run import in_thread, wait_for
+from hutch._server.scheduler import POLL_SECONDS, RunScheduler
 from hutch._store.store import RunStore
 
 T = TypeVar("T")
@@ -29,14 +29,16 @@ _READS_PER_SECOND = 150
 _EVENTS_PER_BATCH = 500
 
 
-async def batches(runner: Runner, run_id: str, after: int) -> AsyncGenerator[list[wire.Json], None]:
+async def batches(
+    scheduler: RunScheduler, run_id: str, after: int
+) -> AsyncGenerator[list[api_json.Json], None]:
     """The events past `after`, until nobody drives the run. An empty batch marks a long silence."""
     last_heard = time.monotonic()
     while True:
-        job = runner.jobs.get(run_id)
+        active = scheduler.active_runs.get(run_id)
         # Asked before the events are read, so that none can come between the last read and the end.
-        is_over = job is None and (await runner.info(run_id)).state != "running"
-        batch = await in_thread(_read, runner.store, run_id, after)
+        is_over = active is None and (await scheduler.info(run_id)).state != "running"
+        batch = await in_thread(_read, scheduler.store, run_id, after)
         if batch or time.monotonic() - last_heard >= _KEEP_ALIVE_SECONDS:
             last_heard = time.monotonic()
             yield batch
@@ -45,18 +47,18 @@ async def batches(runner: Runner, run_id: str, after: int) -> AsyncGenerator[lis
             after = batch[-1]["seq"]
             if is_behind:
                 continue
-        if job is not None:
-            await job.news_after(after, _KEEP_ALIVE_SECONDS)
-            await wait_for(job.done, max(_BATCH_SECONDS, len(runner.jobs) / _READS_PER_SECOND))
-        elif runner.is_closing or (is_over and run_id not in runner.jobs):
+        if active is not None:
+            await active.news_after(after, _KEEP_ALIVE_SECONDS)
+            await wait_for(active.done, max(_BATCH_SECONDS, len(scheduler.active_runs) / _READS_PER_SECOND))
+        elif scheduler.is_closing or (is_over and run_id not in scheduler.active_runs):
             return
         else:
             await asyncio.sleep(POLL_SECONDS)
 
 
-def _read(store: RunStore, run_id: str, after: int) -> list[wire.Json]:
+def _read(store: RunStore, run_id: str, after: int) -> list[api_json.Json]:
     recorded = list(itertools.islice(store.events(run_id, after=after), _EVENTS_PER_BATCH))
-    return list(wire.events_data(store, run_id, recorded))
+    return list(api_json.events_data(store, run_id, recorded))
 
 
 def message(data: Any, event: str | None = None, id: int | None = None) -> str:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from hutch._server.problems import Problem
+from hutch._server.errors import ApiError
 
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _POLICY = (
@@ -27,7 +27,7 @@ SAFETY_HEADERS = [
 ]
 
 
-class Guard:
+class RequestGuard:
     def __init__(self, token: str | None, allowed_hosts: Iterable[str]) -> None:
         if token is None:
             token = os.environ.get("HUTCH_TOKEN", "").strip() or secrets.token_urlsafe(24)
@@ -43,7 +43,7 @@ class Guard:
         own_address = (request.scope.get("server") or [None])[0]
         name = _host_name(host)
         if not name or not (name in _LOOPBACK or name == own_address or self._hosts & {name, "*"}):
-            raise Problem(
+            raise ApiError(
                 403,
                 "host_not_allowed",
                 f"This server does not answer to the name {host[:100]!r}. "
@@ -54,13 +54,13 @@ class Guard:
             source = origin.lower().partition("://")[2]
             if source != host and _host_name(source) not in self._hosts - _LOOPBACK - {"*"}:
                 message = f"Pages from {origin[:100]!r} may not use this server."
-                raise Problem(403, "origin_not_allowed", message)
+                raise ApiError(403, "origin_not_allowed", message)
 
     def check_token(self, request: Request) -> None:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self.token.encode()):
             message = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
-            raise Problem(401, "invalid_token", message, {"www-authenticate": "Bearer"})
+            raise ApiError(401, "invalid_token", message, {"www-authenticate": "Bearer"})
 
 
 def _host_name(authority: str) -> str | None:

@@ -20,13 +20,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 from hutch._agent.base import MultiStepAgent
 from hutch._agent.runner import AgentRunner
-from hutch._server.api import Api
-from hutch._server.completions import Completions
-from hutch._server.conversation import Conversation
-from hutch._server.guard import SAFETY_HEADERS, Guard
-from hutch._server.limits import Limits
-from hutch._server.problems import Problem, not_found
-from hutch._server.runner import Runner
+from hutch._server.errors import ApiError, not_found
+from hutch._server.limits import ServerLimits
+from hutch._server.openai_routes import OpenAIRoutes
+from hutch._server.request_guard import SAFETY_HEADERS, RequestGuard
+from hutch._server.run_routes import RunRoutes
+from hutch._server.scheduler import RunScheduler
+from hutch._server.served_conversation import ServedConversation
 from hutch._store.store import open_store
 from hutch._values.secrets import redact_error
 
@@ -35,7 +35,7 @@ logger = logging.getLogger("hutch.server")
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-class Application:
+class AgentApp:
     """What `create_app` returns. `token` and `aclose` are public."""
 
     def __init__(
@@ -44,18 +44,18 @@ class Application:
         store: str | os.PathLike[str] | None,
         token: str | None,
         allowed_hosts: Iterable[str],
-        limits: Limits,
+        limits: ServerLimits,
     ) -> None:
         if not isinstance(agent, MultiStepAgent):
             raise TypeError(f"create_app takes a hutch agent, not {type(agent).__name__}.")
-        self._guard = Guard(token, allowed_hosts)
+        self._guard = RequestGuard(token, allowed_hosts)
         target = agent.store if store is None else store
-        self._runner = Runner(
+        self._scheduler = RunScheduler(
             agent, open_store(self._temporary_store() if target is None else target), limits
         )
-        _check_servable(Conversation(agent, self._runner.store))
+        _check_servable(ServedConversation(agent, self._scheduler.store))
         self._page = _page_routes()
-        routes = [*self._page, *Api(self._runner).routes(), *Completions(self._runner).routes()]
+        routes = [*self._page, *RunRoutes(self._scheduler).routes(), *OpenAIRoutes(self._scheduler).routes()]
         self._router = Router(routes, redirect_slashes=False, lifespan=self._lifespan)
 
     @property
@@ -64,7 +64,7 @@ class Application:
 
     async def aclose(self) -> None:
         """Stop every run so that it can be resumed, end the streams, and refuse new runs."""
-        await self._runner.aclose()
+        await self._scheduler.aclose()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -92,7 +92,7 @@ class Application:
         except Exception as error:
             if has_begun:
                 raise
-            await _problem(error, scope).response()(scope, receive, send_safely)
+            await _api_error(error, scope).response()(scope, receive, send_safely)
 
     @asynccontextmanager
     async def _lifespan(self, app: Any) -> AsyncIterator[None]:
@@ -110,23 +110,23 @@ def _remove_own(folder: str, pid: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _check_servable(conversation: Conversation) -> None:
+def _check_servable(conversation: ServedConversation) -> None:
     try:
         AgentRunner(conversation.agent).check_ready()
     finally:
         conversation.close()
 
 
-def _problem(error: Exception, scope: Scope) -> Problem:
+def _api_error(error: Exception, scope: Scope) -> ApiError:
     if isinstance(error, HTTPException):
         request = f"{scope['method']} {scope['path'][:200]}"
         if error.status_code == 404:
             return not_found(f"There is no route {request}.")
-        return Problem(error.status_code, "invalid_request", f"{request}: {error.detail}.", error.headers)
-    problem = Problem.of(error)
-    if problem.status == 500:
+        return ApiError(error.status_code, "invalid_request", f"{request}: {error.detail}.", error.headers)
+    api_error = ApiError.of(error)
+    if api_error.status == 500:
         logger.error("A request failed.", exc_info=redact_error(error))
-    return problem
+    return api_error
 
 
 def _page_routes() -> list[Route]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 
 from hutch._memory.transcript import read_transcript
-from hutch._server.problems import Problem, not_found
+from hutch._server.errors import ApiError, not_found
 from hutch._store.store import RunInfo, RunStore
 
 _STOP = "server/stop"
@@ -34,7 +34,7 @@ def give_answer(store: RunStore, run_id: str, call_id: str, approved: bool) -> b
             store.put(run_id, _answer_key(call_id), approved)
         elif earlier != approved:
             verdict = "approved" if earlier else "denied"
-            raise Problem(409, "already_answered", f"The call {call_id} has been {verdict} already.")
+            raise ApiError(409, "already_answered", f"The call {call_id} has been {verdict} already.")
     return call_id in waiting
 
 

@@ -19,51 +19,51 @@ from hutch._agent.runner import AgentRunner
 from hutch._export.export import MEDIA_TYPES, export_run
 from hutch._export.pictures import as_png
 from hutch._run.run import new_run_id
-from hutch._server import following, wire
-from hutch._server.bodies import query, read_body, whole_number
-from hutch._server.job import in_thread
+from hutch._server import api_json, event_streams
+from hutch._server.active_run import in_thread
+from hutch._server.errors import ApiError, invalid, json_response, not_found
 from hutch._server.limits import MOST_FILES, SMALL_BODY
-from hutch._server.orders import Order, decoded_files, read_upload
-from hutch._server.problems import Problem, invalid, json_response, not_found
-from hutch._server.runner import Runner
+from hutch._server.request_parsing import query, read_body, whole_number
+from hutch._server.scheduler import RunScheduler
+from hutch._server.submissions import TaskSubmission, decoded_files, read_upload
 from hutch._types.errors import StoreError
 
 _LAST_SEQ = 10**15
 
 
-class _RunId(PathConvertor):
+class _RunIdConvertor(PathConvertor):
     """The library lets an id hold slashes, and servers decode `%2F` before routing."""
 
     regex = ".+?"
 
 
-register_url_convertor("hutch_run_id", _RunId())
+register_url_convertor("hutch_run_id", _RunIdConvertor())
 
 
-class _File(BaseModel, extra="forbid"):
+class _UploadBody(BaseModel, extra="forbid"):
     name: str
     data: str
 
 
-class _Start(BaseModel, extra="forbid"):
+class _StartBody(BaseModel, extra="forbid"):
     task: str
     run_id: str | None = Field(None, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,199}$")
     continues: str | None = None
-    files: list[_File] = []
+    files: list[_UploadBody] = []
     additional_args: dict[str, Any] = {}
 
 
-class _Answer(BaseModel, extra="forbid"):
+class _ApprovalBody(BaseModel, extra="forbid"):
     approved: bool
 
 
-class _Nothing(BaseModel, extra="forbid"):
+class _EmptyBody(BaseModel, extra="forbid"):
     pass
 
 
-class Api:
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._store = runner, runner.store
+class RunRoutes:
+    def __init__(self, scheduler: RunScheduler) -> None:
+        self._scheduler, self._store = scheduler, scheduler.store
 
     def routes(self) -> list[Route]:
         run = "/api/runs/{run_id:hutch_run_id}"
@@ -83,9 +83,9 @@ class Api:
         ]
 
     async def agent(self, request: Request) -> Response:
-        agent, limits = self._runner.agent, self._runner.limits
+        agent, limits = self._scheduler.agent, self._scheduler.limits
 
-        def listed(members: dict[str, Any]) -> list[wire.Json]:
+        def listed(members: dict[str, Any]) -> list[api_json.Json]:
             return [
                 {"name": name, "description": getattr(member, "description", None) or ""}
                 for name, member in members.items()
@@ -110,48 +110,50 @@ class Api:
         limit = whole_number("limit", given.get("limit", "50"), 1, 500)
         if len(search := given.get("search", "")) > 200:
             raise invalid("search takes at most 200 characters.")
-        before = await self._runner.info(given["before"]) if "before" in given else None
+        before = await self._scheduler.info(given["before"]) if "before" in given else None
         found = await in_thread(partial(self._store.list, search, limit=limit + 1, before=before))
-        runs = [wire.run_summary(info, self._runner.state_of(info)) for info in found[:limit]]
+        runs = [api_json.run_summary(info, self._scheduler.state_of(info)) for info in found[:limit]]
         return json_response({"runs": runs, "has_more": len(found) > limit})
 
     async def start(self, request: Request) -> Response:
-        runner = self._runner
-        runner.check_room()
-        body = await read_body(request, _Start, runner.limits.body_bytes)
+        scheduler = self._scheduler
+        scheduler.check_room()
+        body = await read_body(request, _StartBody, scheduler.limits.body_bytes)
         if wrong := [name for name in body.additional_args if iskeyword(name) or not name.isidentifier()]:
             raise invalid(f"additional_args: {wrong[0][:100]!r} cannot be the name of a Python variable.")
         encoded = [(file.name, file.data) for file in body.files]
-        files = await in_thread(decoded_files, encoded, runner.limits) if encoded else {}
-        order = Order(body.task, body.run_id or new_run_id(), body.continues, files, body.additional_args)
-        await runner.start(order)
-        return json_response(await self._details(order.run_id), 201)
+        files = await in_thread(decoded_files, encoded, scheduler.limits) if encoded else {}
+        submission = TaskSubmission(
+            body.task, body.run_id or new_run_id(), body.continues, files, body.additional_args
+        )
+        await scheduler.start(submission)
+        return json_response(await self._details(submission.run_id), 201)
 
     async def run(self, request: Request) -> Response:
         run_id = request.path_params["run_id"]
         if seconds := whole_number("wait", query(request, "wait").get("wait", "0"), 0, 3600):
-            await following.while_connected(request, self._runner.wait(run_id, seconds))
+            await event_streams.while_connected(request, self._scheduler.wait(run_id, seconds))
         return json_response(await self._details(run_id))
 
     async def events(self, request: Request) -> Response:
         seen = request.headers.get("last-event-id") or query(request, "after").get("after", "-1")
         after = whole_number("The last event's id", seen, -1, _LAST_SEQ)
-        return following.EventStream(self._stream(await self._known(request), after))
+        return event_streams.EventStream(self._stream(await self._known(request), after))
 
     async def cancel(self, request: Request) -> Response:
-        await read_body(request, _Nothing, SMALL_BODY)
-        await self._runner.cancel(run_id := request.path_params["run_id"])
+        await read_body(request, _EmptyBody, SMALL_BODY)
+        await self._scheduler.cancel(run_id := request.path_params["run_id"])
         details = await self._details(run_id)
         return json_response(details, 202 if details["state"] == "running" else 200)
 
     async def resume(self, request: Request) -> Response:
-        await read_body(request, _Nothing, SMALL_BODY)
-        await self._runner.resume(run_id := request.path_params["run_id"])
+        await read_body(request, _EmptyBody, SMALL_BODY)
+        await self._scheduler.resume(run_id := request.path_params["run_id"])
         return json_response(await self._details(run_id))
 
     async def answer(self, request: Request) -> Response:
-        body, path = await read_body(request, _Answer, SMALL_BODY), request.path_params
-        await self._runner.answer(path["run_id"], path["call_id"], body.approved)
+        body, path = await read_body(request, _ApprovalBody, SMALL_BODY), request.path_params
+        await self._scheduler.answer(path["run_id"], path["call_id"], body.approved)
         return json_response(await self._details(path["run_id"]))
 
     async def file(self, request: Request) -> Response:
@@ -163,7 +165,7 @@ class Api:
         if file is None:
             raise not_found(f"Run {run_id!r} wrote no file {name[:200]!r}.")
         if file.digest is None:
-            raise Problem(410, "not_kept", f"Only the name of {name!r} was kept: it was too large.")
+            raise ApiError(410, "not_kept", f"Only the name of {name!r} was kept: it was too large.")
         return _download(await in_thread(self._store.read_file, file), name)
 
     async def upload(self, request: Request) -> Response:
@@ -180,7 +182,7 @@ class Api:
         )
 
         def read() -> bytes | None:
-            values = wire.values_of(wire.event_at(self._store, run_id, seq))
+            values = api_json.values_of(api_json.event_at(self._store, run_id, seq))
             return as_png(values[place]) if place < len(values) else None
 
         if (png := await in_thread(read)) is None:
@@ -197,30 +199,30 @@ class Api:
         return _download(text.encode(errors="backslashreplace"), name, MEDIA_TYPES[format])
 
     async def _known(self, request: Request) -> str:
-        return (await self._runner.info(request.path_params["run_id"])).id
+        return (await self._scheduler.info(request.path_params["run_id"])).id
 
-    async def _details(self, run_id: str) -> wire.Json:
-        info = await self._runner.info(run_id)
-        return await in_thread(wire.run_details, self._store, info, self._runner.state_of(info))
+    async def _details(self, run_id: str) -> api_json.Json:
+        info = await self._scheduler.info(run_id)
+        return await in_thread(api_json.run_details, self._store, info, self._scheduler.state_of(info))
 
     async def _stream(self, run_id: str, after: int) -> AsyncGenerator[str, None]:
         known = -1
         try:
             while True:
-                async for batch in following.batches(self._runner, run_id, after):
+                async for batch in event_streams.batches(self._scheduler, run_id, after):
                     after = batch[-1]["seq"] if batch else after
-                    texts = [following.message(event, event["type"], event["seq"]) for event in batch]
-                    yield "".join(texts) or following.KEEP_ALIVE
+                    texts = [event_streams.message(event, event["type"], event["seq"]) for event in batch]
+                    yield "".join(texts) or event_streams.KEEP_ALIVE
                 details = await self._details(run_id)
                 is_read = details["last_seq"] <= max(after, known)  # A later hutch's events are passed over.
                 known = details["last_seq"]
                 if is_read and details["state"] not in ("running", "queued"):
-                    yield following.message(details, "end")
+                    yield event_streams.message(details, "end")
                     return
-                if self._runner.is_closing:
+                if self._scheduler.is_closing:
                     return  # Without an `end`, the client reconnects, perhaps to another server.
-        except (Problem, StoreError) as error:
-            yield following.message(Problem.of(error).data(), "error")
+        except (ApiError, StoreError) as error:
+            yield event_streams.message(ApiError.of(error).data(), "error")
 
 
 def _download(content: bytes, name: str, media_type: str = "application/octet-stream") -> Response:
