@@ -86,6 +86,15 @@ def test_a_tool_gets_the_codes_file(make, code, expected):
     assert (os.listdir(), Path("summary.txt").read_text()) == (["summary.txt"], "old")
 
 
+def test_what_a_generator_writes_reaches_the_code(make):
+    def split(folder: Path):
+        """Write parts."""
+        (part := folder / "part").write_text("one")
+        yield part
+
+    assert run(make(IMPORTS), "final_answer(split('.')[0].read_text())", tools=[split])[0] == "one"
+
+
 def test_an_exposed_objects_method_gets_the_codes_file(make):
     class Office:
         def read(self, path):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import filecmp
 import functools
 import os
-from collections.abc import Awaitable, Callable, Container, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
 from pathlib import Path
-from types import CoroutineType
+from types import CoroutineType, GeneratorType
 from typing import Any
 
 from hutch._values.file_access import LONGEST_PATH, FileAccess, current_access, given_as, readable_file
@@ -41,6 +41,8 @@ class CallPaths:
             result = tool(on_host)
         except FileNotFoundError as error:
             raise self._explained(error) from error.__cause__
+        if self._has_located and type(result) is GeneratorType:
+            return self._finish_drained(result)
         return self._finish_awaited(result) if type(result) is CoroutineType else self._finish(result)
 
     async def _finish_awaited(self, pending: Awaitable[Any]) -> Any:
@@ -49,6 +51,11 @@ class CallPaths:
         except FileNotFoundError as error:
             raise self._explained(error) from error.__cause__
         return self._finish(result)
+
+    def _finish_drained(self, items: Iterator[Any]) -> Iterator[Any]:
+        for item in items:
+            yield replace_leaves(item, self._to_code)
+        self._finish(None)
 
     def _to_host(self, value: Any, key: Any) -> Any:
         if isinstance(value, Path):
