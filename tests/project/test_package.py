@@ -13,7 +13,18 @@ MODULES = [
     for path in Path(hutch.__file__).parent.glob("[a-z]*.py")
     if path.stem not in ("testing", "playback")
 ]
-HEAVY = {"asyncio", "httpx2", "jinja2", "numpy", "PIL", "pydantic", "rich", "sqlite3", "genai_prices"}
+HEAVY = {
+    "asyncio",
+    "httpx2",
+    "jinja2",
+    "numpy",
+    "PIL",
+    "pydantic",
+    "rich",
+    "sqlite3",
+    "genai_prices",
+    "typing_extensions",
+}
 
 FIRST_RUN = """
 import hutch, importlib.resources

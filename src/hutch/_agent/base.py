@@ -1,19 +1,17 @@
-"""An agent's configuration, and the ways to run it."""
+"""An agent's construction, and what subclasses and managers use of it."""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
 
-from hutch._agent import checks, driving, prompting
-from hutch._agent.configuration import ConfiguredAgent
+from hutch._agent import checks, prompting
 from hutch._agent.runner import AgentRunner
+from hutch._agent.running import RunMethods, collected_results
 from hutch._agent.saved.methods import Savable
-from hutch._code.awaiting import await_blocking
-from hutch._code.inputs import Files
+from hutch._code.supervisor import Approver
 from hutch._console.logger import AgentLogger
 from hutch._memory.callbacks import CallbackRegistry
 from hutch._memory.monitor import Monitor
@@ -24,20 +22,15 @@ from hutch._run.actions.base import drain
 from hutch._run.budget import Budget
 from hutch._run.ending import raise_unless_answered
 from hutch._run.request import check_count
-from hutch._run.run import Run
 from hutch._run.team import delegation_to
 from hutch._tools.managed_agent import MANAGED_INPUTS
 from hutch._types.errors import AgentMaxStepsError
+from hutch._types.generics import ANY_ANSWER, Full, Output, TypeForm
 from hutch._types.logger import LogLevel
-from hutch._types.messages import ChatMessage, MessageRole, ToolCall, copy_of, text_message
+from hutch._types.messages import ChatMessage, MessageRole, copy_of, text_message
 from hutch._types.result import RunResult
 from hutch._types.steps import ActionStep, SystemPromptStep
-from hutch.events import Event
-
-_results: ContextVar[tuple[MultiStepAgent, list[RunResult]] | None] = ContextVar(
-    "hutch_results", default=None
-)
-"""Where `__call__` learns how its run ended."""
+from hutch._values.keywords import refusing_unknown
 
 _WRITE_MEMORY = "write_memory_to_messages"
 _PLAIN_SETTINGS = (
@@ -53,12 +46,13 @@ _PLAIN_SETTINGS = (
 )
 
 
-class MultiStepAgent(ConfiguredAgent, Savable):
+class MultiStepAgent(RunMethods[Output, Full], Savable):
     """What `CodeAgent` and `ToolCallingAgent` share. The arguments are described in `docs/agents.md`."""
 
     inputs = MANAGED_INPUTS
     _default_system_prompt = ""
 
+    @refusing_unknown(checks.refuse_unknown)
     def __init__(
         self,
         tools: Iterable[Any] = (),
@@ -75,16 +69,14 @@ class MultiStepAgent(ConfiguredAgent, Savable):
         description: str | None = None,
         provide_run_summary: bool = False,
         final_answer_checks: Sequence[Callable[..., Any]] | None = None,
-        return_full_result: bool = False,
+        return_full_result: Full | Literal[False] = False,
         logger: AgentLogger | None = None,
         *,
-        output_type: Any = None,
+        output_type: TypeForm[Output] = ANY_ANSWER,
         budget: Budget | None = None,
         store: str | os.PathLike[str] | None = None,
-        approve: Callable[[ToolCall], Any] | None = None,
-        **unknown: Any,
+        approve: Approver | None = None,
     ) -> None:
-        checks.refuse_unknown(self, unknown)
         check_count("max_steps", max_steps)
         if planning_interval is not None:
             check_count("planning_interval", planning_interval)
@@ -118,117 +110,6 @@ class MultiStepAgent(ConfiguredAgent, Savable):
             prompting.try_templates(self)
         checks.check_team(self, may_get_manager=bool(name and description) or checks.store_will_follow.get())
 
-    def run(
-        self,
-        task: str,
-        stream: bool = False,
-        reset: bool = True,
-        images: list[Any] | None = None,
-        additional_args: Mapping[str, Any] | None = None,
-        max_steps: int | None = None,
-        return_full_result: bool | None = None,
-        *,
-        run_id: str | None = None,
-        files: Files | None = None,
-    ) -> Any:
-        """Solve `task` and return the answer, a `RunResult`, or with `stream` a generator of steps.
-
-        `reset=False` keeps the last run's memory and variables. `additional_args` become variables, and
-        `files` become readable by the code under their own names.
-        """
-        run = AgentRunner(self).start(
-            task,
-            reset=reset,
-            images=images,
-            additional_args=additional_args,
-            max_steps=max_steps,
-            run_id=run_id,
-            files=files,
-        )
-        if stream:
-            return driving.stream_steps(run)
-        run.finish()
-        return self._outcome(run, return_full_result)
-
-    async def arun(
-        self,
-        task: str,
-        *,
-        reset: bool = True,
-        images: list[Any] | None = None,
-        additional_args: Mapping[str, Any] | None = None,
-        max_steps: int | None = None,
-        return_full_result: bool | None = None,
-        run_id: str | None = None,
-        files: Files | None = None,
-    ) -> Any:
-        """`run`, for asyncio. Cancelling it stops the model call and the code."""
-        run = AgentRunner(self).start(
-            task,
-            reset=reset,
-            images=images,
-            additional_args=additional_args,
-            max_steps=max_steps,
-            run_id=run_id,
-            files=files,
-        )
-        await await_blocking(run.finish, run.cancel)
-        return self._outcome(run, return_full_result)
-
-    def astream(
-        self,
-        task: str,
-        *,
-        reset: bool = True,
-        images: list[Any] | None = None,
-        additional_args: Mapping[str, Any] | None = None,
-        max_steps: int | None = None,
-        run_id: str | None = None,
-        files: Files | None = None,
-    ) -> AsyncGenerator[Event, None]:
-        """The events of a run and its sub-agents, ending with its `RunFinished`. Closing it stops the run."""
-        return driving.stream_events(
-            lambda events: AgentRunner(self, events).start(
-                task,
-                reset=reset,
-                images=images,
-                additional_args=additional_args,
-                max_steps=max_steps,
-                run_id=run_id,
-                files=files,
-            )
-        )
-
-    def resume(
-        self,
-        run_id: str,
-        approvals: Mapping[str, bool] | None = None,
-        *,
-        additional_args: Mapping[str, Any] | None = None,
-        return_full_result: bool | None = None,
-    ) -> Any:
-        """Carry on with a recorded run, or return its answer if it has one.
-
-        `approvals` answers waiting calls by id. `additional_args` gives again those of the run's variables
-        that were live objects, which no store can hold.
-        """
-        run = AgentRunner(self).resume(run_id, approvals, additional_args=additional_args)
-        run.finish()
-        return self._outcome(run, return_full_result)
-
-    async def aresume(
-        self,
-        run_id: str,
-        approvals: Mapping[str, bool] | None = None,
-        *,
-        additional_args: Mapping[str, Any] | None = None,
-        return_full_result: bool | None = None,
-    ) -> Any:
-        """`resume`, for asyncio."""
-        run = AgentRunner(self).resume(run_id, approvals, additional_args=additional_args)
-        await await_blocking(run.finish, run.cancel)
-        return self._outcome(run, return_full_result)
-
     def step(self, memory_step: ActionStep) -> Any:
         """Take one step into `memory_step`, which the caller then appends. Returns the answer, or None."""
         run = self._current_run()
@@ -244,11 +125,11 @@ class MultiStepAgent(ConfiguredAgent, Savable):
             self, self.prompt_templates["managed_agent"]["task"] or "{{ task }}", task=task
         )
         results: list[RunResult] = []
-        previous = _results.set((self, results))
+        previous = collected_results.set((self, results))
         try:
             answer = self.run(framed, **kwargs)  # A subclass may have changed what this returns.
         finally:
-            _results.reset(previous)
+            collected_results.reset(previous)
         if isinstance(answer, RunResult):
             raise_unless_answered(answer)
             answer = answer.output
@@ -309,15 +190,6 @@ class MultiStepAgent(ConfiguredAgent, Savable):
     def visualize(self) -> None:
         """Print the agent's tools and managed agents as a tree."""
         self.logger.visualize_agent_tree(self)
-
-    def _outcome(self, run: Run, full: bool | None) -> Any:
-        assert run.result is not None
-        if (collecting := _results.get()) is not None and collecting[0] is self:
-            collecting[1].append(run.result)
-        if self.return_full_result if full is None else full:
-            return run.result
-        raise_unless_answered(run.result)
-        return run.result.output
 
     def _copy(self) -> Self:
         other = copy.copy(self)

@@ -27,8 +27,8 @@ store_will_follow = ContextVar("hutch_store_will_follow", default=False)
 """True while the command loads a user's agent, which it then gives a store and checks again."""
 
 
-def refuse_unknown(agent: object, arguments: Mapping[str, Any]) -> None:
-    for name in arguments:
+def refuse_unknown(agent: object, names: list[str]) -> None:
+    for name in names:
         advice = f": {_RETIRED[name]}" if name in _RETIRED else ""
         raise TypeError(f"{type(agent).__name__} takes no argument {name}={advice}.")
 

@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+from hutch._agent import checks
 from hutch._agent.base import MultiStepAgent
 from hutch._code.executors import kinds
 from hutch._code.executors.factory import SandboxFactory
+from hutch._code.supervisor import Approver
+from hutch._console.logger import AgentLogger
 from hutch._executors.base import PythonExecutor
 from hutch._executors.foreign import executor_of, is_executor
+from hutch._executors.options import SandboxOptions
 from hutch._parsing.code_replies import MARKDOWN_TAGS, CodeReplies
 from hutch._prompts.instructions import importable
 from hutch._prompts.templates import CODE_SYSTEM_PROMPT, PromptTemplates
 from hutch._run.actions.base import Actions
 from hutch._run.actions.code import CodeActions
+from hutch._run.budget import Budget
 from hutch._run.checkpoints import Checkpoints
 from hutch._run.conversation import Conversation
 from hutch._run.publisher import Emitter
+from hutch._types.generics import ANY_ANSWER, Full, Output, TypeForm
+from hutch._types.logger import LogLevel
+from hutch._values.keywords import refusing_unknown
 from hutch._worker.interpreter.policy import DEFAULT_IMPORTS
 
 
-class CodeAgent(MultiStepAgent):
+class CodeAgent(MultiStepAgent[Output, Full]):
     """Solves a task by writing Python, which runs in a sandbox and calls the tools as functions."""
 
     _default_system_prompt = CODE_SYSTEM_PROMPT
 
+    @refusing_unknown(checks.refuse_unknown)
     def __init__(
         self,
         tools: Iterable[Any] = (),
@@ -34,29 +44,65 @@ class CodeAgent(MultiStepAgent):
         additional_authorized_imports: Sequence[str] | None = None,
         planning_interval: int | None = None,
         executor: PythonExecutor | Callable[[], PythonExecutor] | None = None,
-        executor_type: str = "local",
-        executor_kwargs: Mapping[str, Any] | None = None,
+        executor_type: kinds.ExecutorType = "local",
+        executor_kwargs: SandboxOptions | Mapping[str, Any] | None = None,
         max_print_outputs_length: int | None = None,
         stream_outputs: bool = False,
         use_structured_outputs_internally: bool = False,
         code_block_tags: str | tuple[str, str] | None = None,
         *,
+        instructions: str | None = None,
+        max_steps: int = 20,
+        add_base_tools: bool = False,
+        verbosity_level: LogLevel | int = LogLevel.INFO,
+        managed_agents: Sequence[Any] | None = None,
+        step_callbacks: Sequence[Callable[..., Any]] | Mapping[type, Any] | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        provide_run_summary: bool = False,
+        final_answer_checks: Sequence[Callable[..., Any]] | None = None,
+        return_full_result: Full | Literal[False] = False,
+        logger: AgentLogger | None = None,
+        output_type: TypeForm[Output] = ANY_ANSWER,
+        budget: Budget | None = None,
+        store: str | os.PathLike[str] | None = None,
+        approve: Approver | None = None,
         use_e2b_executor: bool = False,
-        **kwargs: Any,
     ) -> None:
         if isinstance(additional_authorized_imports, str):
             raise TypeError('additional_authorized_imports must be a list, such as ["pandas"].')
         if use_e2b_executor and executor_type not in ("local", "e2b"):
             raise ValueError(f"use_e2b_executor=True contradicts executor_type={executor_type!r}.")
-        self.executor_type = "e2b" if use_e2b_executor else executor_type
-        self.executor_kwargs = dict(executor_kwargs or {})
+        self.executor_type: str = "e2b" if use_e2b_executor else executor_type
+        self.executor_kwargs: dict[str, Any] = dict(executor_kwargs or {})
         self.additional_authorized_imports = list(additional_authorized_imports or ())
         self.max_print_outputs_length = max_print_outputs_length
         self.code_block_tags = _tags(code_block_tags)
         self._structured = use_structured_outputs_internally
         if executor is not None:
             kinds.check_ready_made(executor, self.executor_type, self.executor_kwargs)
-        super().__init__(tools, model, prompt_templates, planning_interval=planning_interval, **kwargs)
+        super().__init__(
+            tools,
+            model,
+            prompt_templates,
+            planning_interval=planning_interval,
+            instructions=instructions,
+            max_steps=max_steps,
+            add_base_tools=add_base_tools,
+            verbosity_level=verbosity_level,
+            managed_agents=managed_agents,
+            step_callbacks=step_callbacks,
+            name=name,
+            description=description,
+            provide_run_summary=provide_run_summary,
+            final_answer_checks=final_answer_checks,
+            return_full_result=return_full_result,  # type: ignore[arg-type]
+            logger=logger,
+            output_type=output_type,
+            budget=budget,
+            store=store,
+            approve=approve,
+        )
         self._set_stream_outputs(stream_outputs)
         sandboxes = SandboxFactory(executor or self.create_python_executor(), exclusive=is_executor(executor))
         self._conversations.latest.use_sandboxes(sandboxes)

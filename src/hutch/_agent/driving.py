@@ -9,11 +9,22 @@ from typing import Any
 
 from hutch import events
 from hutch._code.awaiting import start_blocking, stop_blocking
-from hutch._run.actions.base import ActionOutput
+from hutch._run.actions.base import ActionOutput, ToolOutput
 from hutch._run.ending import raise_unless_answered
 from hutch._run.publisher import EventOptions
 from hutch._run.run import Run
-from hutch._types.steps import ActionStep, FinalAnswerStep
+from hutch._types.messages import ChatMessageStreamDelta, ToolCall
+from hutch._types.steps import ActionStep, FinalAnswerStep, PlanningStep
+
+StreamItem = (
+    ChatMessageStreamDelta
+    | ToolCall
+    | ToolOutput
+    | ActionOutput
+    | PlanningStep
+    | ActionStep
+    | FinalAnswerStep
+)
 
 
 def stream_steps(run: Run) -> Generator[Any, None, None]:

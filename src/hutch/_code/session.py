@@ -33,6 +33,7 @@ from hutch._prompts.previews import with_previews
 from hutch._tools.spec import ToolSpec
 from hutch._types.errors import InterpreterError, SandboxError
 from hutch._values.file_access import FileAccess
+from hutch._values.keywords import showing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,6 +69,7 @@ class CodeSession:
         **options: Those of `LocalPythonExecutor`, such as `timeout_seconds`, `memory_mb` or `read`.
     """
 
+    @showing(SandboxOptions)
     def __init__(
         self,
         tools: Iterable[Any] = (),

@@ -22,6 +22,7 @@ from hutch._executors.inprocess_step import InProcessStep, OutOfTime
 from hutch._executors.inprocess_tables import wide_tables
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 from hutch._values.file_access import FileAccess
+from hutch._values.keywords import refusing_unknown
 from hutch._worker.interpreter import DEFAULT_IMPORTS, Interpreter, Outcome
 from hutch._worker.workfiles import regular_files
 
@@ -33,6 +34,7 @@ _SANDBOX_OPTIONS = frozenset(
 
 
 class InProcessSandbox(Sandbox):
+    @refusing_unknown(lambda _, options: _refuse_options(options))
     def __init__(
         self,
         additional_authorized_imports: Iterable[str] | None = None,
@@ -41,7 +43,6 @@ class InProcessSandbox(Sandbox):
         timeout_seconds: float | None = 30,
         *,
         max_operations: int | None = None,
-        **unsupported: Any,
     ) -> None:
         """Runs code in this process, on the calling thread, with real objects. This is total trust.
 
@@ -51,7 +52,6 @@ class InProcessSandbox(Sandbox):
         rolled back. There is no workspace: paths are relative to the current directory.
         """
         super().__init__()
-        _refuse_options(unsupported)
         _check_positive(
             max_print_outputs_length=max_print_outputs_length,
             timeout_seconds=timeout_seconds,
@@ -229,7 +229,7 @@ def _unwrapped(value: Any, depth: int = _UNWRAP_DEPTH) -> Any:
     return dict(zip(value, new, strict=True)) if kind is dict else kind(new)
 
 
-def _refuse_options(options: Mapping[str, Any]) -> None:
+def _refuse_options(options: list[str]) -> None:
     if needing_sandbox := sorted(_SANDBOX_OPTIONS.intersection(options)):
         raise ValueError(
             f"The in-process executor confines nothing, so it cannot honour {', '.join(needing_sandbox)}. "

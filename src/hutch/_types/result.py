@@ -6,8 +6,9 @@ import builtins
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
+from hutch._types.generics import Output
 from hutch._types.messages import Timing, TokenUsage, ToolCall
 from hutch._values.plain import to_plain
 
@@ -24,7 +25,7 @@ class StepsToConvert:
 
 
 @dataclass
-class RunResult:
+class RunResult(Generic[Output]):
     """The outcome of a run, sub-agents' usage and cost included.
 
     `state` is "success", "max_steps_error", "budget_exceeded" or "awaiting_approval"; on the `result`
@@ -33,7 +34,7 @@ class RunResult:
     `reason` says why a run stopped short.
     """
 
-    output: Any
+    output: Output
     state: str
     steps: list[builtins.dict[str, Any]] = field(repr=False)
     token_usage: TokenUsage | None

@@ -10,9 +10,11 @@ from typing import Any, Unpack
 from hutch._executors.options import StrPath
 from hutch._executors.remote.sandbox import RemoteOptions, RemoteSandbox
 from hutch._executors.remote.transport import ProcessTransport, Transport
+from hutch._values.keywords import showing
 
 
 class CommandSandbox(RemoteSandbox):
+    @showing(RemoteOptions)
     def __init__(
         self,
         command: str | Sequence[StrPath],

@@ -19,6 +19,7 @@ from hutch._executors.remote.engine import ContainerTransport, Engine, Image
 from hutch._executors.remote.sandbox import RemoteOptions, RemoteSandbox
 from hutch._executors.remote.shared_folder import SharedFolder
 from hutch._executors.remote.transport import Transport
+from hutch._values.keywords import showing
 
 STOCK_IMAGE = f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
 
@@ -47,6 +48,7 @@ class DockerSandbox(RemoteSandbox):
     _how_to_install = "Add each to packages=, or choose an image= that has it."
     _how_to_gain_access = "Change its owner or its permissions, or choose another with user=."
 
+    @showing(RemoteOptions)
     def __init__(
         self,
         additional_authorized_imports: Iterable[str] | None = None,

@@ -1,0 +1,45 @@
+"""Constructors whose signature, for `help` and for type checkers alike, is just what they take."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def refusing_unknown(refuse: Callable[[Any, list[str]], None]) -> Callable[[F], F]:
+    """`refuse` gets the object and any unknown keywords, and raises a better error than Python's."""
+
+    def decorate(constructor: F) -> F:
+        known = inspect.signature(constructor).parameters
+
+        @functools.wraps(constructor)
+        def checked(self: Any, /, *args: Any, **kwargs: Any) -> None:
+            if unknown := [name for name in kwargs if name not in known]:
+                refuse(self, unknown)
+            constructor(self, *args, **kwargs)
+
+        return cast(F, checked)
+
+    return decorate
+
+
+def showing(options: type) -> Callable[[F], F]:
+    """List the keys of `**options: Unpack[options]` in the signature, as an editor does."""
+
+    def decorate(constructor: F) -> F:
+        signature = inspect.signature(constructor)
+        *named, _ = signature.parameters.values()
+        keys = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=..., annotation=hint.__forward_arg__
+            )
+            for name, hint in options.__annotations__.items()
+        ]
+        vars(constructor)["__signature__"] = signature.replace(parameters=[*named, *keys])
+        return constructor
+
+    return decorate
