@@ -5,7 +5,7 @@ import time
 
 from hutch._batch.batch import open_batch
 from hutch._batch.local import LocalPool
-from hutch._batch.meter import Limits, Meter
+from hutch._batch.meter import BatchLimits, Meter
 from hutch._batch.progress import Progress
 from hutch._batch.scoring import Scorer
 from hutch._batch.solver import failure
@@ -47,7 +47,7 @@ def run_side(new_agent, tasks, out, limit, concurrency=1):
     scorer = Scorer()
     scored = map(scorer.checked, read_tasks(tasks, answer_column="answer"))
     with open_batch(scored, out, limit, scorer) as batch, Progress(bar=True, failures=True) as progress:
-        return batch.run(LocalPool(solve, Meter(Limits()), concurrency), progress)
+        return batch.run(LocalPool(solve, Meter(BatchLimits()), concurrency), progress)
 
 
 def _spending(agent):

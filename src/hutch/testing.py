@@ -11,8 +11,8 @@ from typing import Any
 
 from hutch._control.threads import resolve
 from hutch._models.base import Model
+from hutch._models.conversion import as_message
 from hutch._models.deltas import call_deltas
-from hutch._models.foreign import as_message
 from hutch._models.history import Message, parts_of
 from hutch._models.usage import UsageEstimator, reply_tokens
 from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, MessageRole, TokenUsage, text_of

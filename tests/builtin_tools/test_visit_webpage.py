@@ -10,7 +10,7 @@ from support.needs import need_module
 from support.web_stand_ins import assert_cancellable
 
 from hutch._builtin_tools.web.documents import to_text
-from hutch._builtin_tools.web.fetch import Reply
+from hutch._builtin_tools.web.fetch import HttpReply
 from hutch._builtin_tools.web.visit import VisitWebpageTool, split_pages
 
 need_module("markdownify")
@@ -170,7 +170,7 @@ def test_pages_add_up_to_the_text(text, length):
     )
 )
 def test_odd_markup_is_read(pieces):
-    reply = Reply("http://a.test/", 200, "OK", "text/html", None, ("".join(pieces) + "word").encode())
+    reply = HttpReply("http://a.test/", 200, "OK", "text/html", None, ("".join(pieces) + "word").encode())
     assert "word" in to_text(reply, lambda: None)
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from support.needs import need_module
 
-from hutch._cli.files import Keeper
-from hutch._cli.outcome import answer_text
+from hutch._cli.output_folder import OutputFolder
+from hutch._cli.run_report import answer_text
 
 
 @dataclasses.dataclass
@@ -36,7 +36,7 @@ def test_large_answers_are_whole():
 def test_files_are_kept_elsewhere_when_their_folder_cannot_be_made(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     (written := tmp_path / "a.txt").write_text("a")
-    (kept,) = Keeper(str(written / "below a file"), "run").keep([written])
+    (kept,) = OutputFolder(str(written / "below a file"), "run").keep([written])
     assert kept != written
     assert kept.read_text() == "a"
     assert str(kept.parent) in capsys.readouterr().err

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hutch import SandboxError
 from hutch._executors.remote.connection import _from_text
 from hutch._executors.remote.link import _read_notice
-from hutch._executors.remote.mirror import Mirror
-from hutch._worker.remote.packets import Splitter, pack
+from hutch._executors.remote.mirror import WorkspaceMirror
+from hutch._worker.remote.packets import PacketSplitter, pack
 
 PACKETS = st.lists(st.tuples(st.integers(0, 255), st.integers(0, 2**32 - 1), st.binary(max_size=40)))
 CUTS = st.lists(st.integers(0, 500))
@@ -26,14 +26,14 @@ def pieces(data, cuts):
 @given(PACKETS, CUTS, st.booleans())
 def test_packets_survive_any_cutting(packets, cuts, is_text):
     encode = binascii.b2a_base64 if is_text else bytes
-    stream, splitter = pieces(b"".join(encode(pack(*packet)) for packet in packets), cuts), Splitter(40)
+    stream, splitter = pieces(b"".join(encode(pack(*packet)) for packet in packets), cuts), PacketSplitter(40)
     stream = _from_text(stream) if is_text else stream
     assert [packet for data in stream for packet in splitter.feed(data)] == packets
 
 
 def test_a_long_packet_is_refused_by_its_header():
     with pytest.raises(ValueError, match="41 bytes"):
-        Splitter(40).feed(pack(1, 0, bytes(41))[:10])
+        PacketSplitter(40).feed(pack(1, 0, bytes(41))[:10])
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ class Listing:
     ],
 )
 def test_a_listing_cannot_reach_past_the_mirror(files, message):
-    mirror = Mirror(None, 1 << 20)
+    mirror = WorkspaceMirror(None, 1 << 20)
     with pytest.raises(SandboxError, match=message):
         mirror.pull(Listing(files))
     assert mirror.written_files() == []

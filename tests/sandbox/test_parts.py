@@ -14,14 +14,14 @@ from support.needs import missing, need_program
 
 from hutch._executors.output_buffer import OutputBuffer
 from hutch._values.text import cut_middle
-from hutch._worker import frames, quick
+from hutch._worker import frames, scalar_frames
 from hutch._worker.confine import bpf, seccomp, syscalls, wrappers
-from hutch._worker.line import Line
+from hutch._worker.control_channel import ControlChannel
 from hutch._worker.supervisor import processes
 from hutch._worker.values import DamagedFrame
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=100)
-POLICIES = [seccomp.Policy(False, False, 1, False), seccomp.Policy(True, True, 6, True)]
+POLICIES = [seccomp.SeccompPolicy(False, False, 1, False), seccomp.SeccompPolicy(True, True, 6, True)]
 
 
 @pytest.mark.parametrize("machine", syscalls.AUDIT_ARCH)
@@ -103,8 +103,8 @@ def test_frames_survive_any_split(payloads, step):
 @example("\ud83d\ude00\0")
 @example(-0.0)
 def test_the_short_cut_changes_no_scalar(value):
-    if buffers := quick.encode(value, (value,)):
-        assert repr(quick.decode(buffers[0])) == repr(value)
+    if buffers := scalar_frames.encode(value, (value,)):
+        assert repr(scalar_frames.decode(buffers[0])) == repr(value)
     else:
         assert abs(value) >= 2**64
 
@@ -112,7 +112,7 @@ def test_the_short_cut_changes_no_scalar(value):
 @pytest.mark.parametrize("data", [b"", b"{", b"[" * 4000, b"\xff", b"1" * 5000], ids=len)
 def test_the_short_cut_refuses_damage(data):
     with pytest.raises(DamagedFrame):
-        quick.decode(quick.MARK + data)
+        scalar_frames.decode(scalar_frames.MARK + data)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_damage_on_a_line_is_a_hang_up(data):
     near, far = socket.socketpair()
     with near, far:
         far.sendall(data)
-        assert Line(near, max_bytes=4096).wait() == []
+        assert ControlChannel(near, max_bytes=4096).wait() == []
 
 
 @QUICK

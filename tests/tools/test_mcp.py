@@ -25,7 +25,7 @@ from hutch._control.threads import resolve
 from hutch._tools.collection import ToolCollection
 from hutch._tools.mcp.client import MCPClient
 from hutch._tools.mcp.config import load_mcp_config
-from hutch._tools.render import describe_tools
+from hutch._tools.signatures import describe_tools
 from hutch._tools.spec import ToolArgumentError, ToolSpec
 
 mcp = need_module("mcp")

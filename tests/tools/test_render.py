@@ -14,9 +14,9 @@ from pydantic import BaseModel, Field
 from support.needs import need_module
 
 from hutch import CodeAgent, FinalAnswerTool, tool
-from hutch._tools.catalog import Catalog
+from hutch._tools.catalog import ToolCatalog
 from hutch._tools.docstrings import parse_docstring
-from hutch._tools.render import describe_tools, describe_type, types_in
+from hutch._tools.signatures import describe_tools, describe_type, types_in
 from hutch._tools.spec import ToolSpec
 from hutch.testing import ScriptedModel
 
@@ -204,9 +204,9 @@ def many(count):
 
 
 def test_a_few_tools_are_shown_whole():
-    catalog = Catalog(many(40))
+    catalog = ToolCatalog(many(40))
     assert (catalog.is_brief, catalog.search_tool, catalog.prompt) == (False, None, describe_tools(many(40)))
-    assert "crm0_get_invoice: get a invoice in system crm0\n" in Catalog(many(41)).prompt
+    assert "crm0_get_invoice: get a invoice in system crm0\n" in ToolCatalog(many(41)).prompt
 
 
 @pytest.mark.real_model
@@ -226,7 +226,7 @@ def test_the_listing_is_bounded_in_real_tokens():
         for count in (150, 500, 5000)
         for letters in ("qxzjkvw", "abcdefghijklmnopqrstuvwxyz", "\u5929\u6c17\u8868")
     ]
-    assert max(len(tokenizer.encode(Catalog(specs).prompt)) for specs in catalogs) < 3400
+    assert max(len(tokenizer.encode(ToolCatalog(specs).prompt)) for specs in catalogs) < 3400
 
 
 @pytest.mark.parametrize(
@@ -250,13 +250,13 @@ def test_search(query, best):
             place: A town or postcode.
         """
 
-    search = Catalog([*many(500), ToolSpec(meteo)]).search_tool
+    search = ToolCatalog([*many(500), ToolSpec(meteo)]).search_tool
     assert search(query).startswith(f"{best}(")
     assert search("zebra").startswith("No tool matches")
 
 
 def test_the_search_tool_yields_its_name_to_the_users():
-    assert Catalog([*many(50), ToolSpec(abs, "search_tools")]).search_tool.name == "search_tools_2"
+    assert ToolCatalog([*many(50), ToolSpec(abs, "search_tools")]).search_tool.name == "search_tools_2"
 
 
 def test_code_finds_reads_and_calls_a_tool_that_the_prompt_leaves_out():

@@ -17,7 +17,7 @@ from support.values import Link, plain_values
 from hutch._executors.handles import HostValues
 from hutch._worker.values import DamagedFrame, RejectedValue, UnsendableValue, WorkerValues, format
 from hutch._worker.values.format import Node
-from hutch._worker.values.reader import FrameReader
+from hutch._worker.values.reader import ValueReader
 from hutch._worker.values.writer import FrameWriter
 
 np, pd, Image = need_module("numpy"), need_module("pandas"), need_module("PIL.Image")
@@ -171,7 +171,7 @@ def test_both_ends_agree_on_how_many_values_are_too_many(monkeypatch):
     outcomes = set()
     for room in range(120, 200):
         monkeypatch.setattr(FrameWriter, "_room", room)
-        monkeypatch.setattr(FrameReader, "_room", room)
+        monkeypatch.setattr(ValueReader, "_room", room)
         try:
             frame_of(value)
         except UnsendableValue:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, field_validator
 from support.needs import need_module
 from support.values import Link, spelled
 
-from hutch._loop.answers import AnswerRejected, Answers
+from hutch._run.answers import AnswerChecker, AnswerRejected
 from hutch._tools.convert import Converter, Mismatch
 from hutch._worker.values import RejectedValue
 
@@ -41,7 +41,7 @@ class Rounded(BaseModel):
 
 CONVERSIONS = pytest.mark.parametrize(
     "convert",
-    [lambda hint, value: Converter(hint)(value), lambda hint, value: Answers(hint).typed(value)],
+    [lambda hint, value: Converter(hint)(value), lambda hint, value: AnswerChecker(hint).typed(value)],
     ids=["argument", "answer"],
 )
 
@@ -111,6 +111,6 @@ def test_instances_that_the_code_makes_are_exact_too():
     names = link.declare(Order, Line)
     made = [names["Order"](ID=np.int64(BIG)), names["Line"]([np.int64(BIG)])]
     assert spelled(link.outward(made)) == spelled([Order(ID=BIG), Line([BIG])])
-    assert Answers(Line).typed(Line([np.int64(BIG)])).ids == [BIG]
+    assert AnswerChecker(Line).typed(Line([np.int64(BIG)])).ids == [BIG]
     with pytest.raises(RejectedValue, match=f"would change from {BIG}"):
         link.outward(names["Order"](ID=1, weight=BIG))

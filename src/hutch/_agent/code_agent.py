@@ -13,7 +13,7 @@ from hutch._code.executors.factory import SandboxFactory
 from hutch._code.supervisor import Approver
 from hutch._console.logger import AgentLogger
 from hutch._executors.base import PythonExecutor
-from hutch._executors.foreign import executor_of, is_executor
+from hutch._executors.custom import executor_of, is_executor
 from hutch._executors.options import SandboxOptions
 from hutch._parsing.code_replies import MARKDOWN_TAGS, CodeReplies
 from hutch._prompts.instructions import importable

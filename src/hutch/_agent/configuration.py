@@ -10,12 +10,12 @@ from hutch._agent.attributes import ConversationAttributes
 from hutch._code.supervisor import Approver
 from hutch._code.toolbox import Toolbox
 from hutch._console.logger import AgentLogger
-from hutch._loop.answers import Answers
 from hutch._memory.callbacks import CallbackRegistry
 from hutch._models.caller import ModelCaller
 from hutch._models.resolve import resolve_model
 from hutch._prompts.templates import PromptTemplates
 from hutch._run.actions.base import Actions
+from hutch._run.answers import AnswerChecker
 from hutch._run.budget import Budget
 from hutch._run.checkpoints import Checkpoints
 from hutch._run.conversation import Conversation
@@ -51,7 +51,7 @@ class ConfiguredAgent(ConversationAttributes):
     _cached_toolbox = Toolbox(())
     _toolbox_sources: dict[str, Any] = {}
     _cached_caller: ModelCaller | None = None
-    _cached_answers: Answers | None = None
+    _cached_answers: AnswerChecker | None = None
 
     @property
     def system_prompt(self) -> str:
@@ -100,7 +100,7 @@ class ConfiguredAgent(ConversationAttributes):
             self._cached_caller = ModelCaller(self.model)
         return self._cached_caller
 
-    def _answers(self) -> Answers:
+    def _answers(self) -> AnswerChecker:
         if self._cached_answers is None or self._cached_answers.output_type is not self.output_type:
-            self._cached_answers = Answers(self.output_type)
+            self._cached_answers = AnswerChecker(self.output_type)
         return self._cached_answers

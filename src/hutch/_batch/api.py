@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hutch._agent.base import MultiStepAgent
 from hutch._batch.batch import open_batch
-from hutch._batch.launch import Settings, launch
+from hutch._batch.launch import BatchSettings, launch
 from hutch._batch.node import OpenAgent
 from hutch._batch.page import check_page_path, write_page
 from hutch._batch.report import Report, load_scored
@@ -100,10 +100,10 @@ def _settings(
     ray: str | None,
     allow_other_agent: bool,
     progress: bool,
-) -> Settings:
+) -> BatchSettings:
     if limit is not None:
         check_count("limit", limit)
-    return Settings(
+    return BatchSettings(
         concurrency=concurrency,
         requests_per_minute=requests_per_minute,
         budget=budget,
@@ -114,7 +114,7 @@ def _settings(
     )
 
 
-def _opener(agent: AgentSource, settings: Settings) -> OpenAgent:
+def _opener(agent: AgentSource, settings: BatchSettings) -> OpenAgent:
     if isinstance(agent, MultiStepAgent):
         if settings.ray is not None:
             raise TypeError("Each node makes its own agent, so with ray= pass a function that makes it.")

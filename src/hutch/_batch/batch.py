@@ -8,13 +8,13 @@ from contextlib import closing, contextmanager
 
 from hutch._batch.errors import BatchInputError
 from hutch._batch.identity import AgentIdentity
-from hutch._batch.local import Pool
+from hutch._batch.local import JobPool
 from hutch._batch.meter import Metering
-from hutch._batch.plan import Entry, Plan
+from hutch._batch.plan import Plan, PlannedTask
 from hutch._batch.progress import Progress
 from hutch._batch.results import FORMAT, Result, has_answer, spent
 from hutch._batch.results_file import ResultsFile, open_results
-from hutch._batch.solver import Job
+from hutch._batch.solver import BatchJob
 from hutch._batch.summary import Summary
 from hutch._batch.tasks import Task
 
@@ -45,10 +45,10 @@ class Batch:
         self._score = score
         self._size = min(limit or plan.size, plan.size)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[PlannedTask]:
         return self.plan.entries(self._size)
 
-    def run(self, pool: Pool, progress: Progress, agent: AgentIdentity | None = None) -> Summary:
+    def run(self, pool: JobPool, progress: Progress, agent: AgentIdentity | None = None) -> Summary:
         """Solve the tasks that have no answer, and leave one line a task, in the tasks' order."""
         for entry in self.plan.entries():  # Rows may have moved, and the answer or the match changed.
             if entry.result:
@@ -57,7 +57,7 @@ class Batch:
         self._charge_earlier(pool.meter)
         progress.begin(sum(map(has_answer, self._results(self._size))), self._size)
         folder = self.file.path.with_name(f"{self.file.path.stem}-files")
-        started: dict[str, Entry] = {}
+        started: dict[str, PlannedTask] = {}
         try:
             with closing(pool.results(self._jobs(pool.meter, started), folder)) as finished:
                 for job, outcome in finished:
@@ -71,7 +71,7 @@ class Batch:
         self.file.finish()
         return self._summary(pool.meter)
 
-    def labelled(self, entry: Entry, outcome: Result, agent: AgentIdentity | None) -> Result:
+    def labelled(self, entry: PlannedTask, outcome: Result, agent: AgentIdentity | None) -> Result:
         result = {
             "id": entry.task.id,
             **outcome,
@@ -96,14 +96,14 @@ class Batch:
             tokens, cost = tokens + more_tokens, cost + more_cost
         meter.charge(tokens, cost)
 
-    def _jobs(self, meter: Metering, started: dict[str, Entry]) -> Iterator[Job]:
+    def _jobs(self, meter: Metering, started: dict[str, PlannedTask]) -> Iterator[BatchJob]:
         for entry in self.entries():
             if entry.result and has_answer(entry.result):
                 continue
             if meter.refusal():
                 return
             started[entry.run_id] = entry
-            yield Job(entry.task, entry.run_id, spent(entry.result) if entry.result else (0, 0.0))
+            yield BatchJob(entry.task, entry.run_id, spent(entry.result) if entry.result else (0, 0.0))
 
     def _summary(self, meter: Metering) -> Summary:
         summary = Summary(self.file.path, self._size)

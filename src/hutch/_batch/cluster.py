@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import queue
+import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator
@@ -15,10 +16,11 @@ from typing import Any
 
 from hutch._batch.errors import BatchInputError
 from hutch._batch.identity import AgentIdentity
-from hutch._batch.meter import Limits, Meter, Metering
-from hutch._batch.node import OpenAgent, RemoteMeter, Worker, import_ray
+from hutch._batch.meter import BatchLimits, Meter, Metering
+from hutch._batch.node import NodeWorker, OpenAgent, RemoteMeter, import_ray
 from hutch._batch.results import Result
-from hutch._batch.solver import Job, failure
+from hutch._batch.solver import BatchJob, failure
+from hutch._executors.inputs import files_for
 
 _SCAN_SECONDS = 2
 _NO_WORKER_SECONDS = 300
@@ -67,7 +69,7 @@ class ClusterPool:
         ray: Any,
         open_agent: OpenAgent,
         identity: AgentIdentity,
-        limits: Limits,
+        limits: BatchLimits,
         concurrency: int,
         warn: Callable[[str], None],
         *,
@@ -86,21 +88,25 @@ class ClusterPool:
                 "Make its model, tools and connections inside it."
             ) from error
         self._meter_actor = None
-        if limits != Limits():  # On the head, the one node that a cluster cannot outlive.
+        if limits != BatchLimits():  # On the head, the one node that a cluster cannot outlive.
             self._meter_actor = ray.remote(num_cpus=0, resources={_HEAD_NODE: 0.001})(Meter).remote(limits)
         has_rate, has_budget = limits.requests_per_minute is not None, limits.budget is not None
         self.meter = RemoteMeter(self._meter_actor, has_rate=has_rate, has_budget=has_budget)
-        self._worker_class = ray.remote(num_cpus=1)(Worker)
+        self._worker_class = ray.remote(num_cpus=1)(NodeWorker)
         self._workers: dict[tuple[str, int], _WorkerHandle] = {}
         self._free: deque[_WorkerHandle] = deque()
         """A worker is here once for each run that it has room for."""
-        self._replies: queue.SimpleQueue[tuple[_WorkerHandle, Job | None, Future[Any]]] = queue.SimpleQueue()
-        self._to_resume: deque[Job] = deque()
+        self._replies: queue.SimpleQueue[tuple[_WorkerHandle, BatchJob | None, Future[Any]]] = (
+            queue.SimpleQueue()
+        )
+        self._to_resume: deque[BatchJob] = deque()
         self._deaths: Counter[object] = Counter()
         self._next_scan = 0.0
         self._last_had_worker = time.monotonic()
 
-    def results(self, jobs: Iterator[Job], folder: Path) -> Generator[tuple[Job, Result], None, None]:
+    def results(
+        self, jobs: Iterator[BatchJob], folder: Path
+    ) -> Generator[tuple[BatchJob, Result], None, None]:
         upcoming, running = next(jobs, None), 0
         while upcoming or running or self._to_resume:
             self._scan_nodes()
@@ -158,12 +164,14 @@ class ClusterPool:
         worker = self._workers[place] = _WorkerHandle(place, host, actor, slots)
         self._expect(worker, None, actor.start.remote(self._pickled, self._identity, self.meter, slots))
 
-    def _send(self, job: Job) -> None:
+    def _send(self, job: BatchJob) -> None:
         worker = self._free.popleft()
-        inputs = {file.name: file.read_bytes() for file in map(Path, job.task.files)}
+        with tempfile.TemporaryDirectory() as folder:
+            sources = [item for file in job.task.files for item in files_for(Path(file), folder).items()]
+            inputs = {name: Path(source).read_bytes() for name, source in sources}
         self._expect(worker, job, worker.actor.solve.remote(job, inputs))
 
-    def _expect(self, worker: _WorkerHandle, job: Job | None, reference: Any) -> None:
+    def _expect(self, worker: _WorkerHandle, job: BatchJob | None, reference: Any) -> None:
         # The callback holds the reference, without which Ray may drop the reply.
         reference.future().add_done_callback(
             lambda reply, _=reference: self._replies.put((worker, job, reply))
@@ -187,7 +195,9 @@ class ClusterPool:
         del self._deaths[worker.place]
         self._free.extend([worker] * worker.slots)
 
-    def _collect(self, worker: _WorkerHandle, job: Job, reply: Future[Any], folder: Path) -> Result | None:
+    def _collect(
+        self, worker: _WorkerHandle, job: BatchJob, reply: Future[Any], folder: Path
+    ) -> Result | None:
         """The job's result, or None if it is to go on elsewhere."""
         try:
             result, files = reply.result()
@@ -202,7 +212,7 @@ class ClusterPool:
             (folder / name).write_bytes(content)
         return dict(result)
 
-    def _after_worker_died(self, worker: _WorkerHandle, job: Job) -> Result | None:
+    def _after_worker_died(self, worker: _WorkerHandle, job: BatchJob) -> Result | None:
         if self._drop_worker(worker):
             self._warn(f"A worker on the node {worker.host} was lost.")
         self._deaths[job.run_id] += 1

@@ -15,7 +15,7 @@ from hutch._batch.identity import AgentIdentity
 from hutch._batch.results import has_answer, spent
 from hutch._batch.solver import failure
 from hutch._batch.tasks import key_of
-from hutch._store.catalog import RunInfo
+from hutch._store.listing import RunInfo
 
 _SPARE_NUMBERS = 20
 

@@ -12,8 +12,8 @@ from hutch._batch.batch import Batch
 from hutch._batch.earlier_work import check_same_agent, find_format_1_runs
 from hutch._batch.errors import BatchInputError
 from hutch._batch.identity import agent_identity
-from hutch._batch.local import LocalPool, Pool
-from hutch._batch.meter import Limits, Meter
+from hutch._batch.local import JobPool, LocalPool
+from hutch._batch.meter import BatchLimits, Meter
 from hutch._batch.node import OpenAgent
 from hutch._batch.progress import Progress
 from hutch._batch.solver import Solver
@@ -26,7 +26,7 @@ DEFAULT_CONCURRENCY = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class BatchSettings:
     concurrency: int | None = None
     requests_per_minute: float | None = None
     budget: Budget | None = None
@@ -49,8 +49,8 @@ class Settings:
             raise BatchInputError(f'ray must be the address of a cluster, such as "auto", not {self.ray!r}.')
 
 
-def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
-    limits = Limits(settings.requests_per_minute, settings.budget)
+def launch(batch: Batch, open_agent: OpenAgent, settings: BatchSettings) -> Summary:
+    limits = BatchLimits(settings.requests_per_minute, settings.budget)
     with ExitStack() as held:
         agent = held.enter_context(open_agent())
         _check(agent, batch, settings)
@@ -60,7 +60,7 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
         find_format_1_runs(batch, agent)
         concurrency, store = _concurrency(agent, settings.concurrency), AgentRunner(agent).store
         progress = Progress(bar=settings.show_progress, failures=settings.show_failures)
-        pool: Pool
+        pool: JobPool
         if settings.ray is None:
             meter = Meter(limits)
             pool = LocalPool(Solver(agent, meter).solve, meter, concurrency)
@@ -76,7 +76,7 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: Settings) -> Summary:
         return batch.run(pool, held.enter_context(progress), identity)
 
 
-def _check(agent: MultiStepAgent, batch: Batch, settings: Settings) -> None:
+def _check(agent: MultiStepAgent, batch: Batch, settings: BatchSettings) -> None:
     runner = AgentRunner(agent)
     runner.check_ready()
     if settings.budget is not None and settings.budget.cost is not None and (model := runner.unpriced_model):

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
-from hutch._batch.solver import Job
+from hutch._batch.solver import BatchJob
 from hutch._control.cancel import Cancelled, nested_token
 from hutch._control.threads import spawn
 
@@ -33,10 +33,12 @@ def allow_open_files(concurrency: int) -> None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
-class Pool(Protocol):
+class JobPool(Protocol):
     meter: Metering
 
-    def results(self, jobs: Iterator[Job], folder: Path) -> Generator[tuple[Job, Result], None, None]:
+    def results(
+        self, jobs: Iterator[BatchJob], folder: Path
+    ) -> Generator[tuple[BatchJob, Result], None, None]:
         """Each job's result, as it comes. A job is taken only when there is room to start it.
 
         Its files go to `folder / run_id`. Closing the generator stops the runs that are under way.
@@ -44,17 +46,19 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, solve: Callable[[Job, Path], Result], meter: Metering, concurrency: int) -> None:
+    def __init__(self, solve: Callable[[BatchJob, Path], Result], meter: Metering, concurrency: int) -> None:
         self.meter = meter
         self._solve = solve
         self._concurrency = concurrency
 
-    def results(self, jobs: Iterator[Job], folder: Path) -> Generator[tuple[Job, Result], None, None]:
+    def results(
+        self, jobs: Iterator[BatchJob], folder: Path
+    ) -> Generator[tuple[BatchJob, Result], None, None]:
         if self._concurrency == 1:  # On the caller's thread, for tools that need it.
             yield from ((job, self._solve(job, folder / job.run_id)) for job in jobs)
             return
         allow_open_files(self._concurrency)
-        running: dict[futures.Future[Result], Job] = {}
+        running: dict[futures.Future[Result], BatchJob] = {}
         finished: queue.SimpleQueue[futures.Future[Result]] = queue.SimpleQueue()
         with nested_token() as token:
             try:

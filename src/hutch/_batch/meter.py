@@ -11,7 +11,7 @@ from hutch._run.budget import Budget
 
 
 @dataclass(frozen=True)
-class Limits:
+class BatchLimits:
     requests_per_minute: float | None = None
     budget: Budget | None = None
 
@@ -27,7 +27,7 @@ class Metering(Protocol):
 
 
 class Meter:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: BatchLimits) -> None:
         self._per_second = (limits.requests_per_minute or 0) / 60
         self._limiter = RateLimiter()
         self._budget = limits.budget or Budget()

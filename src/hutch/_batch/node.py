@@ -1,4 +1,4 @@
-"""What runs on a cluster's nodes: one `Worker` in each process."""
+"""What runs on a cluster's nodes: one `NodeWorker` in each process."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from hutch._batch.identity import AgentIdentity, agent_identity
 from hutch._batch.local import allow_open_files
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
-from hutch._batch.solver import Job, Solver
+from hutch._batch.solver import BatchJob, Solver
 from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._values.extras import require
 from hutch._values.text import error_text
@@ -47,7 +47,7 @@ class RemoteMeter:
         return import_ray().get(self.actor.refusal.remote()) if self._has_budget else None
 
 
-class Worker:
+class NodeWorker:
     def __init__(self) -> None:
         self._held = ExitStack()
         self._token = CancelToken()
@@ -64,12 +64,13 @@ class Worker:
         self._solver = Solver(agent, meter)
         return f"The agent that it makes differs in its {' and '.join(changed)}." if changed else None
 
-    def solve(self, job: Job, inputs: Files) -> tuple[Result, Files]:
+    def solve(self, job: BatchJob, inputs: Files) -> tuple[Result, Files]:
         """Nodes share no disk, so a task's files come and go by value."""
         with tempfile.TemporaryDirectory(prefix="hutch-") as scratch, using_token(self._token):
             for name, content in inputs.items():
                 Path(scratch, name).write_bytes(content)
-            task = dataclasses.replace(job.task, files=[str(Path(scratch, name)) for name in inputs])
+            named = [name for file in job.task.files if (name := Path(file).name) in inputs]
+            task = dataclasses.replace(job.task, files=[str(Path(scratch, name)) for name in named])
             folder = Path(scratch, job.run_id)
             result = self._solver.solve(dataclasses.replace(job, task=task), folder)
             return result, {name: (folder / name).read_bytes() for name in result["files"]}

@@ -25,7 +25,7 @@ _SCHEMA = """
 """
 
 
-class Entry(NamedTuple):
+class PlannedTask(NamedTuple):
     task: Task
     task_hash: str
     content_hash: str
@@ -84,14 +84,16 @@ class Plan:
                     break
             self._db.execute("UPDATE tasks SET run_id = ?, nth = ? WHERE number = ?", (run_id, nth, number))
 
-    def entries(self, limit: int | None = None) -> Iterator[Entry]:
+    def entries(self, limit: int | None = None) -> Iterator[PlannedTask]:
         sql = (
             "SELECT task, task_hash, content_hash, run_id, result FROM tasks "
             "LEFT JOIN results USING (run_id) WHERE number = ?"
         )
         for number in range(1, min(limit or self.size, self.size) + 1):
             task, printed, content, run_id, result = self._row(sql, number)
-            yield Entry(self._task(number, task), printed, content, run_id, result and json.loads(result))
+            yield PlannedTask(
+                self._task(number, task), printed, content, run_id, result and json.loads(result)
+            )
 
     def results(self, *, only_unpaired: bool = False) -> Iterator[Result]:
         unpaired = " WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE run_id = results.run_id)"

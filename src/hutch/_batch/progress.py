@@ -6,8 +6,8 @@ import time
 from typing import Self
 
 from hutch._batch.results import Result, has_answer
-from hutch._console.stream import make_console
-from hutch._console.words import one_line
+from hutch._console.descriptions import one_line
+from hutch._console.safe_console import make_console
 
 _FAILURES_SHOWN = 20
 _SECONDS_BETWEEN_LINES = 30

@@ -13,11 +13,11 @@ from hutch._batch.errors import BatchInputError
 from hutch._batch.results import Result, read_results
 from hutch._batch.statistics import mcnemar_p, paired_interval
 from hutch._batch.summary import Summary
-from hutch._console.words import counted
+from hutch._console.descriptions import counted
 
 
 @dataclass(frozen=True)
-class Side:
+class ReportColumn:
     """`left_out` counts its results for tasks that the other side lacks."""
 
     name: str
@@ -52,7 +52,7 @@ class Report:
                 summary._add(results[key])
             name = path.stem if has_own_names else str(path)
             self.sides.append(
-                Side(name, [results[key] for key in shared], summary, len(results) - len(shared))
+                ReportColumn(name, [results[key] for key in shared], summary, len(results) - len(shared))
             )
         self.tasks = list(zip(*(side.results for side in self.sides), strict=True))
 

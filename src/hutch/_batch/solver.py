@@ -37,7 +37,7 @@ _STOPS = (KeyboardInterrupt, Stop)
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
     """`charged` is the tokens and cost of the run that the meter has counted, or None for all so far."""
 
     task: Task
@@ -67,7 +67,7 @@ class Solver:
         self._agent = agent
         self._meter = meter
 
-    def solve(self, job: Job, folder: Path) -> Result:
+    def solve(self, job: BatchJob, folder: Path) -> Result:
         """A failure is a result too. Files that the code wrote are copied to `folder`."""
         trim_now_and_then()
         try:
@@ -83,7 +83,7 @@ class Solver:
             result |= {"state": "error", "error": f"The run's files could not be kept: {safe_str(error)}"}
         return result
 
-    def _finished_run(self, job: Job) -> Run:
+    def _finished_run(self, job: BatchJob) -> Run:
         deadline = time.monotonic() + _HANDOVER_SECONDS
         self._charge_earlier_work(job)
         while True:
@@ -101,7 +101,7 @@ class Solver:
             else:
                 return run
 
-    def _charge_earlier_work(self, job: Job) -> None:
+    def _charge_earlier_work(self, job: BatchJob) -> None:
         store = AgentRunner(self._agent).store
         if store is not None and job.charged is not None and (info := store.info(job.run_id)):
             tokens, cost = job.charged
@@ -109,7 +109,7 @@ class Solver:
                 max(info.token_usage.total_tokens - tokens, 0), max((info.cost or 0) - cost, 0)
             )
 
-    def _run_for(self, job: Job) -> Run:
+    def _run_for(self, job: BatchJob) -> Run:
         task, store = job.task, AgentRunner(self._agent).store
         runner = AgentRunner(self._agent, EventOptions([self._metering(lambda: run)], quiet=True))
         if store is not None and store.info(job.run_id) is not None:
@@ -149,7 +149,7 @@ def _described(run: Run) -> Result:
         "steps": run.action_count,
         "token_usage": (result.token_usage or TokenUsage(0, 0)).dict(),
         "cost": result.cost,
-        "seconds": round(run.ledger.spent.seconds + (result.timing.duration or 0), 3),
+        "seconds": round(run.budget.spent.seconds + (result.timing.duration or 0), 3),
         "error": reason and cut_middle(reason, _LONGEST_ERROR),
         "files": [],
         "calls": [

@@ -74,7 +74,7 @@ def read_tasks(
         rows, folder = file_rows(path, wanted, encoding), path.absolute().parent
     else:
         rows, folder = _given_rows(tasks, encoding), Path.cwd()
-    reader = _Reader(wanted, answer_column, folder)
+    reader = _TaskReader(wanted, answer_column, folder)
     for number, row in enumerate(rows, 1):
         if isinstance(row.content, str) and task_column is not None:
             raise row.problem(f"this is plain text, with no column {task_column!r}.")
@@ -91,7 +91,7 @@ def _given_rows(tasks: Any, encoding: str | None) -> Iterator[Row]:
     return (Row("The tasks", f"item {number}", content) for number, content in enumerate(tasks, 1))
 
 
-class _Reader:
+class _TaskReader:
     def __init__(self, wanted: tuple[str, ...], answer_column: str | None, folder: Path) -> None:
         self._wanted = wanted
         self._answer_key = None if answer_column is None else column_key(answer_column)

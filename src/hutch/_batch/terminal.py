@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hutch._batch.report import Report, figures, shown
 from hutch._batch.results import Result, has_answer
 from hutch._batch.summary import Summary
-from hutch._console.words import one_line
+from hutch._console.descriptions import one_line
 from hutch._values.text import printable
 
 _TASKS_LISTED = 50

@@ -7,7 +7,7 @@ import select
 import sys
 import threading
 
-from hutch._console.words import call_text
+from hutch._console.descriptions import call_text
 from hutch._control.cancel import current_token
 from hutch._types.messages import ToolCall
 from hutch._values.text import printable

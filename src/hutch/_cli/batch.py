@@ -99,11 +99,11 @@ def refusals_as_usage_errors() -> Iterator[None]:
 
 
 def carry_out(opened: Batch, args: argparse.Namespace) -> Summary:
-    from hutch._batch.launch import Settings, launch
+    from hutch._batch.launch import BatchSettings, launch
     from hutch._run.budget import Budget
 
     budget = Budget(tokens=args.total_tokens, cost=args.total_cost)
-    settings = Settings(
+    settings = BatchSettings(
         concurrency=args.concurrency,
         requests_per_minute=args.requests_per_minute,
         budget=None if budget == Budget() else budget,
@@ -134,7 +134,7 @@ def _open_agent(args: argparse.Namespace, folder: str, variables: dict[str, str]
 
 def conclude(summary: Summary) -> int:
     """Say what is left to do, and give the exit status."""
-    from hutch._console.words import counted
+    from hutch._console.descriptions import counted
 
     left = summary.tasks - summary.finished + sum(summary.states[state] for state in _STATUSES)
     if not left:

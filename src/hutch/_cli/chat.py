@@ -16,7 +16,7 @@ from hutch._cli.streams import reserve_stdout, say
 from hutch._values.decoding import DecodingError, decode
 
 if TYPE_CHECKING:
-    from hutch._cli.driver import Driver
+    from hutch._cli.runner import CommandRunner
 
 _HELP = """End a line with \\ to go on in the next. Ctrl-C stops a turn.
 /file PATH gives the code a file, /reset forgets everything, and /exit or Ctrl-D leaves."""
@@ -37,17 +37,17 @@ def register(subparsers: Any) -> None:
 
 def chat(args: argparse.Namespace) -> int:
     from hutch._cli.build import build_agent
-    from hutch._cli.driver import Driver
+    from hutch._cli.runner import CommandRunner
 
     checked_files(args.file)
     stdout = reserve_stdout()
     with build_agent(args) as agent:
-        conversation = _Conversation(Driver(agent, args), args, stdout)
+        conversation = _ChatLoop(CommandRunner(agent, args), args, stdout)
         return conversation.follow_person() if sys.stdin.isatty() else conversation.follow_script()
 
 
-class _Conversation:
-    def __init__(self, driver: Driver, args: argparse.Namespace, stdout: TextIO) -> None:
+class _ChatLoop:
+    def __init__(self, driver: CommandRunner, args: argparse.Namespace, stdout: TextIO) -> None:
         self._driver = driver
         self._args = args
         self._stdout = stdout

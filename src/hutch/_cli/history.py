@@ -117,8 +117,8 @@ def _print_json(runs: list[RunInfo]) -> None:
 def _table(runs: list[RunInfo]) -> str:
     import shutil
 
-    from hutch._console.stream import encodable
-    from hutch._console.words import one_line
+    from hutch._console.descriptions import one_line
+    from hutch._console.safe_console import encodable
 
     rows = [["ID", "STARTED", "STATE", "STEPS", "TOKENS", "COST"]] + [
         [
@@ -146,9 +146,9 @@ def _table(runs: list[RunInfo]) -> str:
 
 
 def _show(args: argparse.Namespace) -> int:
+    from hutch._console.descriptions import one_line
     from hutch._console.logger import AgentLogger, LogLevel
     from hutch._console.view import ConsoleView
-    from hutch._console.words import one_line
     from hutch.events import ModelDelta
 
     store = _open(args)

@@ -11,15 +11,15 @@ from pathlib import Path
 from hutch import events
 from hutch._cli.agent_flags import BUDGET_FLAGS, MODEL_FLAGS, given
 from hutch._cli.build import build_agent, code_settings, refuse
-from hutch._cli.driver import Driver
-from hutch._cli.files import Keeper
-from hutch._cli.outcome import answer_text, files_text
+from hutch._cli.output_folder import OutputFolder
 from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.run_flags import check_output_dir
+from hutch._cli.run_report import answer_text, files_text
+from hutch._cli.runner import CommandRunner
 from hutch._cli.tools import load_tools
 from hutch._code.session import CodeSession
 from hutch._control.cancel import holding
-from hutch._mcp_server.server import Progress, Reply, ServedTool
+from hutch._mcp_server.server import McpReply, Progress, ServedTool
 from hutch._run.run import new_run_id
 from hutch._values.media import as_image
 from hutch._values.text import cut_middle
@@ -40,16 +40,16 @@ _NEED_AN_AGENT = (
 def agent_tool(args: argparse.Namespace, files: list[Path]) -> Iterator[ServedTool]:
     """Each call is a run of its own, and calls may overlap."""
 
-    def answer(task: str, progress: Progress) -> Reply:
+    def answer(task: str, progress: Progress) -> McpReply:
         def report_step(event: events.Event) -> None:
             if isinstance(event, events.StepStarted):
                 progress(f"Step {event.step_number}")
 
-        outcome = Driver(agent, args, report_step).start(task, files)
+        outcome = CommandRunner(agent, args, report_step).start(task, files)
         text = cut_middle(answer_text(outcome.output), _LONGEST_TEXT) if outcome.has_answer else ""
         text = "\n\n".join(filter(None, [text, files_text(outcome.files), outcome.problem_text()]))
         image = as_image(outcome.result.output)
-        return Reply(text, outcome.status != 0, [] if image is None else [image], outcome.data())
+        return McpReply(text, outcome.status != 0, [] if image is None else [image], outcome.data())
 
     with build_agent(args, ask=False) as agent:
         tools = [name for name in (*agent.tools, *agent.managed_agents) if name != "final_answer"]
@@ -73,16 +73,16 @@ def sandbox_tool(args: argparse.Namespace, files: list[Path]) -> Iterator[Served
             settings = code_settings(args)
             imports = settings.pop("additional_authorized_imports")
             session = held.enter_context(CodeSession(tools, imports=imports, files=files, **settings))
-        keeper = Keeper(args.output_dir, new_run_id(), in_place=args.workspace is not None)
+        output_folder = OutputFolder(args.output_dir, new_run_id(), in_place=args.workspace is not None)
         turn = threading.Lock()
 
-        def answer(code: str, progress: Progress) -> Reply:
+        def answer(code: str, progress: Progress) -> McpReply:
             with holding(turn):
                 step = session.run(code, large_output=False)
-                written = files_text(keeper.keep_new(session.files, session.workspace))
+                written = files_text(output_folder.keep_new(session.files, session.workspace))
             parts = [step.logs, step.display, step.error, *step.notes, written]
             text = "\n".join(part.rstrip("\n") for part in parts if part) or str(step)
-            return Reply(cut_middle(text, _LONGEST_TEXT), step.error is not None, step.images)
+            return McpReply(cut_middle(text, _LONGEST_TEXT), step.error is not None, step.images)
 
         yield ServedTool("python", session.instructions, "code", "The Python to run.", answer)
 

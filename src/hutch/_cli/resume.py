@@ -34,7 +34,7 @@ def register(subparsers: Any) -> None:
 def resume(args: argparse.Namespace) -> int:
     from hutch._cli import saved_command
     from hutch._cli.build import build_agent
-    from hutch._cli.driver import Driver
+    from hutch._cli.runner import CommandRunner
     from hutch._store.store import open_store
 
     if args.no_store:
@@ -49,7 +49,7 @@ def resume(args: argparse.Namespace) -> int:
         store = open_store(agent.store)
         run_id = store.find(args.run_id).id
         _check_waiting(store, run_id, approvals)
-        return Driver(agent, args).resume(run_id, approvals).deliver(stdout, as_json=args.json)
+        return CommandRunner(agent, args).resume(run_id, approvals).deliver(stdout, as_json=args.json)
 
 
 def _check_waiting(store: RunStore, run_id: str, approvals: dict[str, bool]) -> None:

@@ -40,7 +40,7 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from hutch._cli.build import build_agent
-    from hutch._cli.driver import Driver
+    from hutch._cli.runner import CommandRunner
 
     task = _swallowed_task(args) if args.task is None else args.task
     names = args.file or []
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         with build_agent(args) as agent:
             if piped is not None:
                 task, files = _with_piped(task, files, piped, agent)
-            outcome = Driver(agent, args).start(task, files, run_id=args.run_id)
+            outcome = CommandRunner(agent, args).start(task, files, run_id=args.run_id)
             if outcome.has_answer and stdin.came_too_late():
                 raise UsageError(
                     "Standard input came after the run had begun without it. Add --file - to wait."

@@ -24,7 +24,7 @@ from hutch._code.toolbox import Toolbox, check_unique, named_tools
 from hutch._control.cancel import Cancelled, CancelToken, Failed, current_token, holding, nested_token
 from hutch._control.threads import note_blocked_loop
 from hutch._executors.base import CodeOutput, PythonExecutor, Sandbox, StepHooks
-from hutch._executors.foreign import as_sandbox, executor_of, is_executor
+from hutch._executors.custom import as_sandbox, executor_of, is_executor
 from hutch._executors.options import DEFAULT_MAX_OUTPUT, SandboxOptions
 from hutch._executors.stored import holds_unrestorable
 from hutch._memory.transcript import CallRecord

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from hutch._executors.declared import is_declarable
-from hutch._tools.catalog import Catalog
+from hutch._tools.catalog import ToolCatalog
 from hutch._tools.final_answer import FinalAnswerTool
 from hutch._tools.spec import ToolSpec, as_tool
 
@@ -56,9 +56,9 @@ class Toolbox:
         ]
 
     @cached_property
-    def catalog(self) -> Catalog:
+    def catalog(self) -> ToolCatalog:
         """For code. The plain `final_answer` is left out, since the prompt already explains it."""
-        return Catalog(spec for spec in self.specs.values() if type(spec.tool) is not FinalAnswerTool)
+        return ToolCatalog(spec for spec in self.specs.values() if type(spec.tool) is not FinalAnswerTool)
 
     @cached_property
     def specs_for_code(self) -> dict[str, ToolSpec]:

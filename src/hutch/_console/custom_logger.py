@@ -12,8 +12,8 @@ from rich.rule import Rule
 from rich.text import Text
 
 from hutch import events
+from hutch._console.descriptions import usage_text
 from hutch._console.formatting import ANSWER, QUIET, THOUGHT
-from hutch._console.words import usage_text
 from hutch._console.writer import RunWriter, SharedConsole
 from hutch._types.logger import LogLevel
 from hutch._types.messages import TokenUsage, ToolCall

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hutch._console.stream import encodable
-from hutch._console.words import one_line
+from hutch._console.descriptions import one_line
+from hutch._console.safe_console import encodable
 from hutch._values.text import cut_middle, printable
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from hutch._console.descriptions import counted
 from hutch._console.formatting import BLOCK_LIMIT, QUIET, THOUGHT
-from hutch._console.words import counted
 from hutch._console.writer import RunWriter
 from hutch._parsing.source import starts_like_code
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from hutch._console.formatting import ACCENT, ERROR, QUIET, block, code_lines, rule, styled
-from hutch._console.stream import make_console
+from hutch._console.safe_console import make_console
 from hutch._types.logger import LogLevel
 from hutch._types.messages import ChatMessage
 from hutch._values.plain import to_plain

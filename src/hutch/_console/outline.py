@@ -7,9 +7,9 @@ from typing import Any
 from rich.text import Text
 from rich.tree import Tree
 
+from hutch._console.descriptions import one_line
 from hutch._console.formatting import ACCENT, QUIET
-from hutch._console.stream import encodable
-from hutch._console.words import one_line
+from hutch._console.safe_console import encodable
 
 
 def agent_tree(agent: Any, encoding: str, managers: tuple[Any, ...] = ()) -> Tree:

@@ -7,10 +7,10 @@ import threading
 from dataclasses import dataclass
 
 from hutch import events
+from hutch._console.descriptions import call_text, counted, one_line, usage_text
 from hutch._console.formatting import ACCENT, ANSWER, ERROR, QUIET, THOUGHT, WARNING
 from hutch._console.live import LiveReply, LiveText
 from hutch._console.logger import AgentLogger, LogLevel
-from hutch._console.words import call_text, counted, one_line, usage_text
 from hutch._console.writer import RunWriter, SharedConsole
 from hutch._types.messages import ChatMessage, text_of
 from hutch._values.text import safe_repr, safe_str

@@ -21,7 +21,7 @@ T = TypeVar("T")
 _IDLE_SECONDS = 10
 
 
-class _Pool:
+class _ThreadPool:
     """Daemon threads, made on demand.
 
     `ThreadPoolExecutor` will not do: its fixed size deadlocks nested agents, and it joins at exit, so
@@ -48,7 +48,7 @@ class _Pool:
                 self._idle.release()
 
 
-_pool = _Pool()
+_pool = _ThreadPool()
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
 _loops_lock = threading.Lock()
 
@@ -64,7 +64,7 @@ _blocked_loops: contextvars.ContextVar[tuple[object, ...]] = contextvars.Context
 
 def _forget_threads() -> None:
     global _pool, _loops, _loops_lock
-    _pool, _loops, _loops_lock = _Pool(), {}, threading.Lock()
+    _pool, _loops, _loops_lock = _ThreadPool(), {}, threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

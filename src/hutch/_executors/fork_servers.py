@@ -14,9 +14,9 @@ import time
 
 from hutch._executors.workspace import base
 from hutch._types.errors import SandboxError
+from hutch._worker.control_channel import ControlChannel
 from hutch._worker.environment import needed_by_python, server_environment
-from hutch._worker.line import Line
-from hutch._worker.spec import ServerSpec, Spec, python_command
+from hutch._worker.spec import SandboxSpec, ServerSpec, python_command
 
 _KEPT = 4
 _EXIT_SECONDS = 3
@@ -28,7 +28,7 @@ class ForkServer:
         self._sending = threading.Lock()
         ours, theirs = socket.socketpair()
         ours.settimeout(None)
-        self.line = Line(ours)
+        self.line = ControlChannel(ours)
         try:
             with theirs, open(self._log, "wb") as log:
                 self.process = subprocess.Popen(
@@ -46,7 +46,7 @@ class ForkServer:
             raise SandboxError(f"Cannot start the sandbox's Python, {sys.executable}: {error}") from error
         self.line.send({"spec": spec})
 
-    def open(self, spec: Spec, *descriptors: int) -> bool:
+    def open(self, spec: SandboxSpec, *descriptors: int) -> bool:
         with self._sending:
             return self.line.send({"op": "open", "spec": spec}, *descriptors)
 

@@ -19,7 +19,7 @@ from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import ANY, MAYBE_STR, Buffer, Node, all_of, kind
 from hutch._worker.values.losses import report_loss
 from hutch._worker.values.proxies import opaque_refusal, private_refusal
-from hutch._worker.values.reader import FrameReader
+from hutch._worker.values.reader import ValueReader
 from hutch._worker.values.views import RecordView
 from hutch._worker.values.writer import FrameWriter
 
@@ -98,7 +98,7 @@ class HostValues(Codec):
             "copy": lambda key, fields, *_: declared.SentValue(key, fields),
         }
         kinds = {name: self._kinds[name]._replace(build=build) for name, build in builders.items()}
-        return FrameReader(buffer, self._kinds | kinds, self.place).value()
+        return ValueReader(buffer, self._kinds | kinds, self.place).value()
 
     def declare(self, types: Iterable[Any]) -> dict[str, Any]:
         """Something to `encode`, which arrives as what `declared.by_name` gives."""

@@ -23,7 +23,7 @@ from hutch._executors.inprocess_tables import wide_tables
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 from hutch._values.file_access import FileAccess
 from hutch._values.keywords import refusing_unknown
-from hutch._worker.interpreter import DEFAULT_IMPORTS, Interpreter, Outcome
+from hutch._worker.interpreter import DEFAULT_IMPORTS, CodeResult, Interpreter
 from hutch._worker.workfiles import regular_files
 
 _DEFAULT_MAX_OUTPUT = 50_000
@@ -185,7 +185,7 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="hutch-", ignore_cleanup_errors=True)
 
 
-def _as_output(outcome: Outcome, logs: str) -> CodeOutput:
+def _as_output(outcome: CodeResult, logs: str) -> CodeOutput:
     if isinstance(outcome.exception, KeyboardInterrupt) and not _came_from_raise(outcome.exception):
         raise outcome.exception  # The user's Ctrl-C.
     images = [_as_image(png) for png in outcome.figures]

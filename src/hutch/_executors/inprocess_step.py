@@ -13,7 +13,7 @@ from hutch._control.cancel import current_token
 from hutch._executors.base import StepHooks
 from hutch._executors.inprocess_output import current_sink, routed_streams
 from hutch._executors.output_buffer import OutputBuffer
-from hutch._worker.interpreter import Interpreter, Outcome
+from hutch._worker.interpreter import CodeResult, Interpreter
 
 _REPEAT_SECONDS = 0.1
 
@@ -38,7 +38,7 @@ class InProcessStep:
         self._paused_at = 0.0
         self._finished = False
 
-    def run(self, code: str) -> Outcome:
+    def run(self, code: str) -> CodeResult:
         self._token.check()
         threads.spawn(self._watch)
         previous = current_sink.set(self.printed.write)

@@ -15,13 +15,13 @@ from typing import Any
 from hutch._control.cancel import current_token
 from hutch._executors import killed
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks
-from hutch._executors.exchange import FINAL_ANSWER, Exchange
 from hutch._executors.handles import HostValues
-from hutch._executors.killed import Killed
+from hutch._executors.killed import StepKilled
 from hutch._executors.link import Link
-from hutch._executors.options import Limits, in_bytes
+from hutch._executors.options import SandboxLimits, in_bytes
 from hutch._executors.output_buffer import OutputBuffer
-from hutch._executors.reply import Reply
+from hutch._executors.reply import WorkerReply
+from hutch._executors.worker_request import FINAL_ANSWER, WorkerRequest
 from hutch._executors.worker_session import WorkerSession
 from hutch._types.errors import ExecutionTimeoutError, InterpreterError, SandboxError
 from hutch._values.file_access import FileAccess
@@ -42,13 +42,13 @@ class IsolatedSandbox(Sandbox):
     _file_access: FileAccess
     """What the code's tools may open. `_leave_workspace` makes it anew."""
 
-    def __init__(self, imports: list[str], functions: Tools, limits: Limits) -> None:
+    def __init__(self, imports: list[str], functions: Tools, limits: SandboxLimits) -> None:
         super().__init__()
         self.additional_authorized_imports = imports
         self.additional_functions = dict(functions)
         self._limits = limits
         self._turn = threading.Lock()
-        self._exchange: Exchange | None = None
+        self._exchange: WorkerRequest | None = None
         self._session: WorkerSession | None = None
         self._forget()
         _alive.add(self)
@@ -242,17 +242,17 @@ class IsolatedSandbox(Sandbox):
                 self._disconnect()
             raise
 
-    def _touch(self, operation: str, argument: Any) -> Reply:
+    def _touch(self, operation: str, argument: Any) -> WorkerReply:
         """Read or change variables: between steps, or from a tool in the middle of one."""
         exchange = self._exchange
         if exchange is not None and threading.get_ident() in exchange.clock.tool_threads:
             return _accepted(exchange.ask_aside(self._values.encode((operation, argument))))
         with self._taking_turn():
             if self._session is None and operation != "set":
-                return Reply(report={"missing": True})
+                return WorkerReply(report={"missing": True})
             return self._ask(operation, argument)
 
-    def _ask(self, operation: str, argument: Any, hooks: StepHooks = _NO_HOOKS) -> Reply:
+    def _ask(self, operation: str, argument: Any, hooks: StepHooks = _NO_HOOKS) -> WorkerReply:
         """Tools, types and surroundings go with each request, until one that makes a change is accepted."""
         current_token().check()
         session = self._ready_session()
@@ -273,13 +273,13 @@ class IsolatedSandbox(Sandbox):
             seconds = seconds and max(seconds, _LEAST_TRANSFER_SECONDS)
         max_printed = in_bytes(self._limits.output_mb)
         offered = tools if operation == "run" else None
-        exchange = Exchange(session.link, self._values, offered, hooks, printed, seconds, max_printed)
+        exchange = WorkerRequest(session.link, self._values, offered, hooks, printed, seconds, max_printed)
         self._exchange = exchange
         try:
             session.begin(seconds, is_saving=operation == "snapshot")
             reply = exchange.run(request)
             if reply.flag("out_of_memory"):
-                raise Killed("memory", reply.text("error") or "")
+                raise StepKilled("memory", reply.text("error") or "")
         except BaseException as failure:
             return self._recover(session, failure, exchange, printed, hooks)
         finally:
@@ -297,21 +297,21 @@ class IsolatedSandbox(Sandbox):
         self,
         session: WorkerSession,
         failure: BaseException,
-        exchange: Exchange,
+        exchange: WorkerRequest,
         printed: OutputBuffer,
         hooks: StepHooks,
-    ) -> Reply:
+    ) -> WorkerReply:
         if self._session is not session:
             raise SandboxError("The executor was cleaned up while its code was running.") from None
         printed.stream_to(None)  # An error in the hook must not get in the way of the rollback.
         with self._dropping_on_failure(session):
             account, loss = session.roll_back(getattr(failure, "limit", "host"), printed)
-        if not isinstance(failure, Killed):
+        if not isinstance(failure, StepKilled):
             self._notes += filter(None, [loss])
             raise failure
         printed.stream_to(hooks.on_print)
         if exchange.answers:
-            return Reply(logs=printed.text, answers=exchange.answers)
+            return WorkerReply(logs=printed.text, answers=exchange.answers)
         # The worker's end is often seen here before the supervisor has said what it was killed for.
         limit = account["reason"] if failure.limit == "crash" else failure.limit
         cause = killed.explain(limit, account["exit_code"], self._limits)
@@ -321,7 +321,7 @@ class IsolatedSandbox(Sandbox):
         raise kind(message, logs=printed.text, rolled_back=loss is None) from None
 
 
-def _accepted(reply: Reply) -> Reply:
+def _accepted(reply: WorkerReply) -> WorkerReply:
     if problem := reply.text("rejected"):
         raise InterpreterError(problem)
     return reply

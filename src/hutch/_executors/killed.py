@@ -7,7 +7,7 @@ import signal
 from dataclasses import dataclass
 from typing import Any
 
-from hutch._executors.options import Limits
+from hutch._executors.options import SandboxLimits
 
 _LISTED_CALLS = 20
 
@@ -16,7 +16,7 @@ PARTLY_LOST = "The sandbox went back to an earlier state, so the latest steps' v
 ALL_LOST = "The sandbox had to start again, so all variables are lost."
 
 
-class Killed(BaseException):
+class StepKilled(BaseException):
     """Unwinds an exchange whose worker must die, or has. No tool's error can be taken for it."""
 
     def __init__(self, limit: str, detail: str = "") -> None:
@@ -24,7 +24,7 @@ class Killed(BaseException):
         self.detail = detail
 
 
-def explain(limit: str, exit_code: int | None, limits: Limits) -> str:
+def explain(limit: str, exit_code: int | None, limits: SandboxLimits) -> str:
     match limit:
         case "time":
             return (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from hutch._worker.control_channel import Message
 from hutch._worker.frames import Buffers, Frame
-from hutch._worker.line import Message
 
 Arrival = Frame | bytes | Message
 """A frame from the worker, something that it printed, or a notice from its supervisor."""

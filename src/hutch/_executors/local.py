@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 from hutch._executors import inputs, options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
-from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, StrPath, in_bytes
+from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, SandboxLimits, StrPath, in_bytes
 from hutch._executors.worker_session import refusal
 from hutch._executors.working_folder import DirectFolder
 from hutch._types.errors import InterpreterError
 from hutch._values.file_access import FileAccess
 from hutch._worker import installation, preload
-from hutch._worker.spec import Spec
+from hutch._worker.spec import SandboxSpec
 
 if TYPE_CHECKING:
     from hutch._executors.fork_servers import ForkServer
@@ -89,7 +89,9 @@ class LocalSandbox(IsolatedSandbox):
         """
         imports = options.check_imports(additional_authorized_imports)
         kept = DEFAULT_MAX_OUTPUT if max_print_outputs_length is None else max_print_outputs_length
-        limits = Limits(timeout_seconds, memory_mb, disk_mb, output_mb, max_processes, max_operations, kept)
+        limits = SandboxLimits(
+            timeout_seconds, memory_mb, disk_mb, output_mb, max_processes, max_operations, kept
+        )
         access = _Access(
             _check_workspace(workspace),
             options.check_paths("read", read),
@@ -103,7 +105,11 @@ class LocalSandbox(IsolatedSandbox):
         self._configure(imports, options.check_functions(additional_functions), limits, access)
 
     def _configure(
-        self, imports: list[str], functions: Mapping[str, Callable[..., Any]], limits: Limits, access: _Access
+        self,
+        imports: list[str],
+        functions: Mapping[str, Callable[..., Any]],
+        limits: SandboxLimits,
+        access: _Access,
     ) -> None:
         IsolatedSandbox.__init__(self, imports, functions, limits)
         self._access = access
@@ -213,7 +219,7 @@ class LocalSandbox(IsolatedSandbox):
         workspace, access, limits = self._own_workspace(), self._access, self._limits
         from hutch._executors.local_link import LocalLink
 
-        spec = Spec(
+        spec = SandboxSpec(
             workspace=workspace.path,
             scratch=workspace.scratch,
             read=[*access.read.values(), *access.installed.read, *self._linked],

@@ -17,9 +17,9 @@ from hutch._executors.fork_servers import ForkServer
 from hutch._executors.link import CHANNEL_BROKE, Arrival, Link
 from hutch._types.errors import SandboxError
 from hutch._worker import frames
-from hutch._worker.line import NO_SIGPIPE, Line, Message
+from hutch._worker.control_channel import NO_SIGPIPE, ControlChannel, Message
 from hutch._worker.poller import Poller
-from hutch._worker.spec import Spec
+from hutch._worker.spec import SandboxSpec
 
 _CLOSE_SECONDS = 10
 _OUTPUT_READ = 1 << 20
@@ -53,7 +53,7 @@ def _milliseconds(seconds: float | None) -> float | None:
 class _Ends:
     """The host's descriptors, apart from the link so that its finaliser can hold them."""
 
-    def __init__(self, supervisor: Line, channel: socket.socket, output: int, keep: object) -> None:
+    def __init__(self, supervisor: ControlChannel, channel: socket.socket, output: int, keep: object) -> None:
         self.supervisor = supervisor
         self.channel = channel
         self.output = output
@@ -93,7 +93,7 @@ atexit.register(_let_all_go)
 
 
 class LocalLink(Link):
-    def __init__(self, server: ForkServer, spec: Spec, keep: object) -> None:
+    def __init__(self, server: ForkServer, spec: SandboxSpec, keep: object) -> None:
         """`keep` is held until the sandbox's processes are dead."""
         self._server = server
         self._group: int | None = None
@@ -101,7 +101,7 @@ class LocalLink(Link):
         supervisor, their_supervisor = _socket_pair()
         channel, their_channel = _socket_pair()
         output, their_output = os.pipe()
-        self._ends = _Ends(Line(supervisor), channel, output, keep)
+        self._ends = _Ends(ControlChannel(supervisor), channel, output, keep)
         self._finalizer = weakref.finalize(self, self._ends.close)
         self._finalizer.atexit = False  # Ending the servers ends all of their sandboxes at once.
         with their_supervisor, their_channel, open(their_output, "wb", buffering=0):

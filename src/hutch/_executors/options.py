@@ -37,7 +37,7 @@ class SandboxOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Limits:
+class SandboxLimits:
     """None is no limit."""
 
     timeout_seconds: float | None

@@ -19,7 +19,7 @@ _MAX_NOTES = 50
 
 
 @dataclass
-class Reply:
+class WorkerReply:
     value: Any = None
     report: dict[str, Any] = field(default_factory=dict)
     rejection: str | None = None

@@ -10,8 +10,8 @@ from hutch._executors.killed import ALL_LOST, PARTLY_LOST
 from hutch._executors.link import Link
 from hutch._executors.output_buffer import OutputBuffer
 from hutch._types.errors import SandboxError
+from hutch._worker.control_channel import Message
 from hutch._worker.frames import OversizedFrame
-from hutch._worker.line import Message
 
 _START_SECONDS = 300
 _ROLLBACK_SECONDS = 60

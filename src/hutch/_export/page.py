@@ -13,7 +13,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from hutch._console.words import call_text, counted, one_line, usage_text
+from hutch._console.descriptions import call_text, counted, one_line, usage_text
 from hutch._export.pictures import as_png
 from hutch._export.stored_run import StoredRun
 from hutch._values.plain import is_instance_of

@@ -13,7 +13,7 @@ from typing import Any
 
 from hutch._code.gate import Gate
 from hutch._code.supervisor import CallSupervisor
-from hutch._console.words import call_text
+from hutch._console.descriptions import call_text
 from hutch._tools.managed_agent import ManagedAgent
 from hutch._tools.spec import ToolSpec
 from hutch._types.messages import ToolCall

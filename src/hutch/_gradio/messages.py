@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hutch import events
-from hutch._console.words import call_text, usage_text
+from hutch._console.descriptions import call_text, usage_text
 from hutch._export.pictures import as_png
 from hutch._gradio.markdown import fenced, prose, table
 from hutch._server.previews import answer_text, is_table, preview

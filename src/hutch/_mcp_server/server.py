@@ -21,7 +21,7 @@ _SECONDS_TO_STOP = 10
 
 
 @dataclass(frozen=True)
-class Reply:
+class McpReply:
     """`images` are PIL images. `data` is the same result as JSON data, for clients that read it."""
 
     text: str
@@ -38,7 +38,7 @@ class ServedTool:
     description: str
     parameter: str
     parameter_description: str
-    answer: Callable[[str, Progress], Reply]
+    answer: Callable[[str, Progress], McpReply]
 
 
 def require_sdk() -> None:
@@ -49,7 +49,7 @@ def serve(tool: ServedTool, stdout: TextIO) -> None:
     """Serve until the client leaves. Calls that are still under way are then cancelled."""
     import asyncio
 
-    server = _Server(tool)
+    server = _McpServer(tool)
     try:
         # Reading standard input cannot be interrupted, so the main thread stays out of it, free for signals.
         threads.wait(threads.spawn(asyncio.run, server.run(stdout)))
@@ -57,10 +57,10 @@ def serve(tool: ServedTool, stdout: TextIO) -> None:
         server.stop_calls()
 
 
-class _Server:
+class _McpServer:
     def __init__(self, tool: ServedTool) -> None:
         self._tool = tool
-        self._calls: dict[futures.Future[Reply], CancelToken] = {}
+        self._calls: dict[futures.Future[McpReply], CancelToken] = {}
 
     async def run(self, stdout: TextIO) -> None:
         from importlib.metadata import version
@@ -97,13 +97,13 @@ class _Server:
         tool, arguments = self._tool, params.arguments or {}
         text = arguments.get(tool.parameter)
         if params.name != tool.name:
-            return _result(Reply(f"There is no tool {params.name!r}. Call {tool.name}.", is_error=True))
+            return _result(McpReply(f"There is no tool {params.name!r}. Call {tool.name}.", is_error=True))
         if len(arguments) != 1 or not isinstance(text, str) or not text.strip():
             usage = f"{tool.name} takes one argument, {tool.parameter}, which is text and not empty."
-            return _result(Reply(usage, is_error=True))
+            return _result(McpReply(usage, is_error=True))
         return _result(await self._answer(text, context.session))
 
-    async def _answer(self, text: str, session: Any) -> Reply:
+    async def _answer(self, text: str, session: Any) -> McpReply:
         import asyncio
         import itertools
 
@@ -113,14 +113,14 @@ class _Server:
             if not token.cancelled:
                 threads.schedule(session.report_progress(next(count), message=message), loop)
 
-        def answer() -> Reply:
+        def answer() -> McpReply:
             try:
                 with using_token(token):
                     return self._tool.answer(text, progress)
             except Stop:
-                return Reply("The call was cancelled.", is_error=True)
+                return McpReply("The call was cancelled.", is_error=True)
             except Exception as error:
-                return Reply(error_text(error), is_error=True)
+                return McpReply(error_text(error), is_error=True)
 
         call = threads.spawn(answer)
         self._calls[call] = token
@@ -132,7 +132,7 @@ class _Server:
             raise
 
 
-def _result(reply: Reply) -> Any:
+def _result(reply: McpReply) -> Any:
     from mcp import types
 
     content: list[Any] = [types.TextContent(type="text", text=_well_formed(reply.text))]

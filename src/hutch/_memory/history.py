@@ -21,7 +21,7 @@ _IMAGE_CHARS = 3_000
 """What an image is reckoned to weigh, in characters."""
 
 
-class Prompt(Sequence[ChatMessage]):
+class PromptView(Sequence[ChatMessage]):
     """The start of a list that only ever grows, then a few more messages. It copies nothing."""
 
     def __init__(self, shared: list[ChatMessage], extra: Sequence[ChatMessage]) -> None:
@@ -144,7 +144,7 @@ class History:
     def note_overflow(self) -> None:
         self._overflowed_at = self.size
 
-    def prompt(self, memory: AgentMemory, extra: Sequence[ChatMessage] = ()) -> Prompt:
+    def prompt(self, memory: AgentMemory, extra: Sequence[ChatMessage] = ()) -> PromptView:
         """The messages for memory as it is now, followed by `extra`."""
         steps, before = memory.steps, self._seen.fingerprints
         system = memory.system_prompt.to_messages()
@@ -163,7 +163,7 @@ class History:
             ]
             self._system, self._seen = system, seen
             self._rebuild(steps)
-        return Prompt(self._messages, extra)
+        return PromptView(self._messages, extra)
 
     def compact(self, memory: AgentMemory, target: int, variables: dict[str, str]) -> int:
         """Replace the oldest steps with a digest, aiming at `target` characters.

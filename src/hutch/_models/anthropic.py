@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hutch._models.base import is_removed
+from hutch._models.conversion import finish_reason, member, token_count
 from hutch._models.explain import FailureKind, RequestFailure, failure_in
-from hutch._models.foreign import finish_reason, member, token_count
 from hutch._models.history import Message, Part, is_image, tool_role_conversions, turns, url_of
 from hutch._models.images import split_data_url
 from hutch._models.keys import checked_address

@@ -12,11 +12,11 @@ from typing import Any
 from hutch._control.cancel import current_token
 from hutch._control.threads import resolve
 from hutch._models import failures
+from hutch._models.conversion import as_delta, as_message
 from hutch._models.deltas import agglomerate_stream_deltas
-from hutch._models.foreign import as_delta, as_message
 from hutch._models.history import has_images, without_images
 from hutch._models.methods import ModelMethod, generate_method, is_inherited, streams
-from hutch._models.prices import Listing, find_listing
+from hutch._models.prices import ModelPrices, find_listing
 from hutch._models.usage import UsageEstimator
 from hutch._types.errors import AgentParsingError, ContextOverflowError
 from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage
@@ -192,7 +192,7 @@ class ModelCaller:
         on_ollama = name.startswith(("ollama/", "ollama_chat/")) or type(self.model).__name__ == "OllamaModel"
         return on_ollama and not name.endswith("cloud")
 
-    def _listing(self) -> Listing | None:
+    def _listing(self) -> ModelPrices | None:
         if not self.model_id or self._is_free():
             return None
         address, provider = (_text_attribute(self.model, name) for name in ("api_base", "provider"))

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from hutch._models.conversion import call_pieces, finish_reason, member, reasoning_in, text_in, token_count
 from hutch._models.explain import FailureKind, RequestFailure, as_failure, failure_in
-from hutch._models.foreign import call_pieces, finish_reason, member, reasoning_in, text_in, token_count
 from hutch._models.history import Message, plain_text_where_possible
 from hutch._models.remote import RemoteModel
 from hutch._models.streaming import WholeReply

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hutch._models import failures
-from hutch._models.foreign import member
+from hutch._models.conversion import member
 from hutch._models.retry import retry_after
 from hutch._types.errors import ContextOverflowError, ModelError
 from hutch._values.secrets import redact

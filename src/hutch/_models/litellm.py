@@ -6,10 +6,10 @@ import os
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from hutch._models.bridge import from_async
+from hutch._models.cancellable_streams import from_async
 from hutch._models.chat_completions import ChatCompletionsModel
+from hutch._models.conversion import member
 from hutch._models.explain import FailureKind, RequestFailure
-from hutch._models.foreign import member
 from hutch._models.keys import checked_address, environment_key
 from hutch._models.provider_keys import OTHER_KEY_VARIABLE, ProviderKey
 from hutch._models.transport import Events, sdk_events

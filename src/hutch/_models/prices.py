@@ -11,7 +11,7 @@ from hutch._types.messages import TokenUsage
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelPrices:
     model: str
     provider: str
     context_window: int | None
@@ -30,7 +30,7 @@ class Listing:
 
 
 @functools.lru_cache(maxsize=256)
-def find_listing(model_id: str, address: str | None, provider: str | None) -> Listing | None:
+def find_listing(model_id: str, address: str | None, provider: str | None) -> ModelPrices | None:
     """The model as its server lists it; for a server that is not known, as its maker does."""
     import genai_prices
 
@@ -39,7 +39,7 @@ def find_listing(model_id: str, address: str | None, provider: str | None) -> Li
             found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name, **where)
         except LookupError:
             continue
-        return Listing(name, found.provider.id, found.model.context_window)
+        return ModelPrices(name, found.provider.id, found.model.context_window)
     return None
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from hutch._models.bridge import from_async, from_blocking
+from hutch._models.cancellable_streams import from_async, from_blocking
 from hutch._models.connections import clients_of
 from hutch._models.explain import FailureKind, RequestFailure
 

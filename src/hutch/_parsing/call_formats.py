@@ -23,7 +23,7 @@ _ENVELOPE = {"id": "(?s).*", "thought": "(?s).*", "type": "function|tool_call|to
 """The only other keys that a call may have, and the text that each may hold."""
 
 
-class Call(NamedTuple):
+class ParsedCall(NamedTuple):
     name: str
     arguments: Any
     """A dict, or else the tool's only argument."""
@@ -34,11 +34,13 @@ class Call(NamedTuple):
         return saferepr((self.name, self.arguments))
 
 
-def named_call(name: str, arguments: Any) -> Call:
-    return Call("final_answer" if name == "Final Answer" else name.removeprefix("functions."), arguments)
+def named_call(name: str, arguments: Any) -> ParsedCall:
+    return ParsedCall(
+        "final_answer" if name == "Final Answer" else name.removeprefix("functions."), arguments
+    )
 
 
-def calls_in_json(value: Any, keys: tuple[str, str], is_marked: bool) -> list[Call]:
+def calls_in_json(value: Any, keys: tuple[str, str], is_marked: bool) -> list[ParsedCall]:
     """The calls that `value` is. Anything with a key or an item that no call has is data, and gives none."""
     if isinstance(value, list):
         found = [calls_in_json(item, keys, is_marked) for item in value]

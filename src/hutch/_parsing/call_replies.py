@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hutch._parsing import choice
-from hutch._parsing.call_formats import Call
+from hutch._parsing.call_formats import ParsedCall
 from hutch._parsing.literals import decode, decode_arguments
 from hutch._parsing.parts import Calls, Part
 from hutch._parsing.reasoning import strip_reasoning, without_reasoning
@@ -78,7 +78,7 @@ class CallReplies:
         parts = scan(text, Syntax(call_keys=(self.name_key, self.arguments_key), runs_code=False))
         if reply.tool_calls:
             calls = native_calls(reply)
-            made = Calls(-1, -1, calls=[Call(call.name, call.arguments) for call in calls])
+            made = Calls(-1, -1, calls=[ParsedCall(call.name, call.arguments) for call in calls])
             return CallAction(calls, notes=choice.notes_on(choice.passed_over(parts, [made]), None))
         parts, invented = choice.split_at_invention(parts, lambda part: isinstance(part, Calls))
         candidates = [part for part in parts if isinstance(part, Calls) and stands_alone(part)]
@@ -124,5 +124,5 @@ def _in_parentheses(text: str) -> list[Calls]:
     """`NAME({JSON})`, as a whole reply."""
     with contextlib.suppress(ValueError):
         if found := _PARENTHESES.fullmatch(text):
-            return [Calls(0, len(text), calls=[Call(found[1], decode(found[2]))])]
+            return [Calls(0, len(text), calls=[ParsedCall(found[1], decode(found[2]))])]
     return []

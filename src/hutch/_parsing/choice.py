@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from hutch._parsing.disclaimers import disclaimer
 from hutch._parsing.markup import has_words
-from hutch._parsing.parts import Action, Calls, Code, Observation, OtherBlock, Part, Reasoning
+from hutch._parsing.parts import Calls, Code, Observation, OtherBlock, Part, Reasoning, RunnablePart
 from hutch._types.errors import AgentParsingError
 
-A = TypeVar("A", bound=Action)
+A = TypeVar("A", bound=RunnablePart)
 
 INVENTED = (
     "Your reply went on as if it had the result. That part, and all after it, was dropped and did not run."
@@ -30,7 +30,7 @@ def split_at_invention(
     for index, part in enumerate(parts):
         if isinstance(part, Observation) and (is_marked or (has_acted and part.is_certain)):
             return list(parts[:index]), part
-        if isinstance(part, Action) and is_candidate(part):
+        if isinstance(part, RunnablePart) and is_candidate(part):
             has_acted, is_marked = True, is_marked or part.is_marked
     return list(parts), None
 
@@ -80,7 +80,7 @@ def _spread_marks(calls: list[Calls]) -> None:
         second.is_marked |= is_enclosed and twin is second
 
 
-def passed_over(parts: Sequence[Part], chosen: Sequence[Action]) -> list[Part]:
+def passed_over(parts: Sequence[Part], chosen: Sequence[RunnablePart]) -> list[Part]:
     """What could be taken for an action, but is not run, and is no copy of what is."""
     calls = {call.identity for part in chosen if isinstance(part, Calls) for call in part.calls}
     starts = {part.start for part in chosen}
@@ -125,7 +125,7 @@ def _name(part: Part) -> str:
 def _why_not(part: Part) -> str:
     if isinstance(part, Calls) and part.problem:
         return f"it cannot be read: {part.problem}"
-    if isinstance(part, Action) and part.is_in_sentence:
+    if isinstance(part, RunnablePart) and part.is_in_sentence:
         return "it is inside a sentence, and not on a line of its own"
     if isinstance(part, OtherBlock):
         return "only an action in the format that was asked for is run"

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hutch._parsing import choice, markup
-from hutch._parsing.call_formats import Call
+from hutch._parsing.call_formats import ParsedCall
 from hutch._parsing.call_replies import UnreadableArguments, native_calls, stands_alone
-from hutch._parsing.parts import Action, Calls, Code, Part
+from hutch._parsing.parts import Calls, Code, Part, RunnablePart
 from hutch._parsing.reasoning import strip_reasoning, without_reasoning
 from hutch._parsing.scanner import Syntax, scan
 from hutch._parsing.source import answer_expression, parse, tidy
@@ -107,7 +107,7 @@ class CodeReplies:
         is_cut = reply.finish_reason == "length" and invented is None
         chosen = _choose(parts)
         if not chosen and reply.tool_calls:
-            code = "\n".join(_as_code(Call(call.name, call.arguments)) for call in native_calls(reply))
+            code = "\n".join(_as_code(ParsedCall(call.name, call.arguments)) for call in native_calls(reply))
             shown = f"{kept}\n{self.tags[0]}\n{code}\n{self.tags[1]}".lstrip()
             notes = choice.notes_on(choice.passed_over(parts, []), None)
             return CodeAction(code, without_reasoning(text, parts), shown, notes)
@@ -144,7 +144,7 @@ def _is_candidate(part: Part) -> bool:
     return stands_alone(part) and (part.is_marked or is_expected or not markup.has_words(part.before))
 
 
-def _choose(parts: Sequence[Part]) -> Sequence[Action]:
+def _choose(parts: Sequence[Part]) -> Sequence[RunnablePart]:
     blocks = [part for part in parts if isinstance(part, Code) and _is_candidate(part)]
     calls = [part for part in parts if isinstance(part, Calls) and _is_candidate(part)]
     first_block, first_call = (
@@ -161,14 +161,14 @@ def _choose(parts: Sequence[Part]) -> Sequence[Action]:
     return [] if is_among_others and not first_call else chosen
 
 
-def _thought(reply: str, parts: Sequence[Part], first: Action) -> str:
+def _thought(reply: str, parts: Sequence[Part], first: RunnablePart) -> str:
     prose = without_reasoning(reply[: first.start], parts)
     if label := markup.ANNOUNCEMENT.search(prose, max(len(prose) - 40, 0)):
         prose = prose[: label.start()].rstrip()
     return (first.thought if isinstance(first, Calls) else "") or prose
 
 
-def _code_of(part: Action) -> str:
+def _code_of(part: RunnablePart) -> str:
     if isinstance(part, Code):
         return part.text
     assert isinstance(part, Calls)
@@ -177,7 +177,7 @@ def _code_of(part: Action) -> str:
     return "\n".join(map(_as_code, part.calls))
 
 
-def _as_code(call: Call) -> str:
+def _as_code(call: ParsedCall) -> str:
     name, arguments = call
     if isinstance(arguments, UnreadableArguments):
         raise AgentParsingError(arguments.problem)

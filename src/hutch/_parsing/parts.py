@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from hutch._parsing.call_formats import Call
+from hutch._parsing.call_formats import ParsedCall
 
 
 @dataclass
@@ -35,7 +35,7 @@ class OtherBlock(Part):
 
 
 @dataclass
-class Action(Part):
+class RunnablePart(Part):
     """Something that could be run."""
 
     is_marked: bool = False
@@ -44,14 +44,14 @@ class Action(Part):
 
 
 @dataclass
-class Code(Action):
+class Code(RunnablePart):
     text: str = ""
     missing_closer: str = ""
 
 
 @dataclass
-class Calls(Action):
-    calls: list[Call] = field(default_factory=list)
+class Calls(RunnablePart):
+    calls: list[ParsedCall] = field(default_factory=list)
     problem: str | None = None
     """Why they cannot be read."""
     thought: str = ""

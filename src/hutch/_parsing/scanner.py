@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from hutch._parsing import markup
-from hutch._parsing.call_formats import MARKUPS, Call, calls_in_json, named_call, resembles_call
+from hutch._parsing.call_formats import MARKUPS, ParsedCall, calls_in_json, named_call, resembles_call
 from hutch._parsing.literals import decode, find_end
 from hutch._parsing.markup import FENCE, LINE_END, REASONING_CLOSER, has_words, without_filler
 from hutch._parsing.parts import Calls, Code, Observation, OtherBlock, Part, Reasoning
@@ -251,7 +251,7 @@ class _Scanner:
             part.thought = str(fields.pop("thought", ""))
             is_code = self._syntax.runs_code and list(fields) == ["code"]
             is_code = is_code and (len(value) > 1 or does_something(str(fields["code"])))
-            part.calls = [Call(CODE_TOOL, fields)] if is_code else calls_in_json(value, keys, is_marked)
+            part.calls = [ParsedCall(CODE_TOOL, fields)] if is_code else calls_in_json(value, keys, is_marked)
             problem = None if part.calls else "it has other keys than a call has"
         except ValueError as error:
             problem = f"it is not valid JSON: {error}"

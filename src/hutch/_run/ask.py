@@ -15,7 +15,7 @@ from hutch._control.work import WorkCounter
 from hutch._memory.history import size_of
 from hutch._memory.state import ConversationState
 from hutch._run.actions.base import Actions, Steps
-from hutch._run.budget import Ledger
+from hutch._run.budget import BudgetTracker
 from hutch._run.publisher import Emitter
 from hutch._run.rules import AgentRules
 from hutch._types.errors import AgentGenerationError, ContextOverflowError
@@ -36,7 +36,7 @@ class ModelAsker:
     agent: AgentRules
     state: ConversationState
     actions: Actions
-    ledger: Ledger
+    budget: BudgetTracker
     emit: Emitter
     work: WorkCounter
 
@@ -47,14 +47,14 @@ class ModelAsker:
         reply = yield from self._ask_within_context(step, messages, options)
         step.request, self.state.notices = request, []
         cost = self.agent.model().cost(reply.counted_usage)
-        self.ledger.charge(reply, cost)
+        self.budget.charge(reply, cost)
         yield self.emit(events.ModelReplied, message=reply, cost=cost)
         return reply
 
     def _ask_within_context(
         self, step: ActionStep | PlanningStep, request: list[ChatMessage], options: dict[str, Any]
     ) -> Steps[ChatMessage]:
-        self.ledger.admit_model_call()
+        self.budget.admit_model_call()
         history, prompt = self.state.history, self._prompt(request)
         room = history.room(self.agent.model().context_window)
         if room is not None and history.size > room * _FULL and self._compact(int(room * _FULL) // 2):
@@ -98,7 +98,7 @@ class ModelAsker:
         streams = self.agent.streams() or self.emit.publisher.options.stream
         pieces = model.replying(_own_copy(prompt), ends_early=is_inventing if streams else None, **options)
         # In a sync run the user's own model keeps to the caller's thread, unless a deadline must hold.
-        if not model.is_users_own or caller_loop.get() is not None or self.ledger.has_deadline:
+        if not model.is_users_own or caller_loop.get() is not None or self.budget.has_deadline:
             pieces = _on_another_thread(pieces)
         with self.work, closing(pieces):
             while True:

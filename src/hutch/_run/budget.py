@@ -72,17 +72,17 @@ class Spent:
         self.is_priced &= cost is not None
 
 
-class Ledger:
+class BudgetTracker:
     """One run's spending. Whatever it spends, the runs above it spend too."""
 
-    def __init__(self, budget: Budget | None, token: CancelToken, parent: Ledger | None) -> None:
+    def __init__(self, budget: Budget | None, token: CancelToken, parent: BudgetTracker | None) -> None:
         self.spent = Spent()
         self._budget = budget or Budget()
         self._token = token
         self._parent = parent
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
 
-    def _chain(self) -> Iterator[Ledger]:
+    def _chain(self) -> Iterator[BudgetTracker]:
         yield self
         if self._parent:
             yield from self._parent._chain()
@@ -94,29 +94,29 @@ class Ledger:
 
     @property
     def has_deadline(self) -> bool:
-        return any(ledger._budget.seconds is not None for ledger in self._chain())
+        return any(tracker._budget.seconds is not None for tracker in self._chain())
 
     def admit_model_call(self) -> None:
-        for ledger in self._chain():
-            budget, spent = ledger._budget, ledger.spent
+        for tracker in self._chain():
+            budget, spent = tracker._budget, tracker.spent
             if budget.tokens is not None and spent.usage.total_tokens >= budget.tokens:
-                ledger._stop(f"{budget.tokens:,} tokens")
+                tracker._stop(f"{budget.tokens:,} tokens")
             if budget.cost is not None and spent.dollars >= budget.cost:
-                ledger._stop(f"${budget.cost:g}")
+                tracker._stop(f"${budget.cost:g}")
 
     def admit_tool_call(self) -> None:
         with self._lock:
-            for ledger in self._chain():
-                limit = ledger._budget.tool_calls
-                if limit is not None and ledger.spent.tool_calls >= limit:
-                    ledger._stop(f"{limit:,} tool calls")
-            for ledger in self._chain():
-                ledger.spent.tool_calls += 1
+            for tracker in self._chain():
+                limit = tracker._budget.tool_calls
+                if limit is not None and tracker.spent.tool_calls >= limit:
+                    tracker._stop(f"{limit:,} tool calls")
+            for tracker in self._chain():
+                tracker.spent.tool_calls += 1
 
     def charge(self, reply: ChatMessage, cost: float | None) -> None:
         with self._lock:
-            for ledger in self._chain():
-                ledger.spent.add_reply(reply, cost)
+            for tracker in self._chain():
+                tracker.spent.add_reply(reply, cost)
 
     @contextmanager
     def clock(self) -> Iterator[None]:

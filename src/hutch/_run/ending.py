@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hutch._control.cancel import Failed, Stop
-from hutch._loop.answers import AnswerRejected
+from hutch._run.answers import AnswerRejected
 from hutch._run.approval import Paused
 from hutch._run.budget import OverBudget
 from hutch._run.rules import AgentRules
@@ -19,7 +19,7 @@ from hutch.events import RunFinished
 
 
 @dataclass(frozen=True)
-class Ending:
+class RunEnding:
     """`failure` is raised to the caller, even one who asked for a full result."""
 
     state: str
@@ -29,7 +29,7 @@ class Ending:
     calls: list[ToolCall] = field(default_factory=list)
 
     @classmethod
-    def of_last_step(cls, step: ActionStep, agent: AgentRules, max_steps: int) -> Ending:
+    def of_last_step(cls, step: ActionStep, agent: AgentRules, max_steps: int) -> RunEnding:
         if step.is_final_answer:
             return cls("success", agent.presented_answer(step.action_output))
         try:
@@ -39,14 +39,14 @@ class Ending:
             return cls("max_steps_error", reason=reason, failure=AgentMaxStepsError(reason))
 
     @classmethod
-    def of_record(cls, finished: RunFinished, agent: AgentRules) -> Ending:
+    def of_record(cls, finished: RunFinished, agent: AgentRules) -> RunEnding:
         """Of a run that had come to its end. Its answer is not checked again."""
         if finished.error is not None:
             return cls(finished.state, reason=finished.error, failure=AgentMaxStepsError(finished.error))
         return cls(finished.state, agent.presented_answer(finished.output))
 
     @classmethod
-    def of(cls, error: BaseException) -> Ending:
+    def of(cls, error: BaseException) -> RunEnding:
         match error:
             case Failed():
                 return cls.of(error.error)

@@ -13,13 +13,13 @@ from hutch._code.step import CodeStep
 from hutch._code.supervisor import CallSupervisor
 from hutch._code.toolbox import Toolbox
 from hutch._control.cancel import current_token
-from hutch._loop.answers import AnswerRejected
 from hutch._memory.transcript import StepRecord
 from hutch._models.stops import PLAN_STOPS
 from hutch._parsing.reasoning import strip_reasoning
 from hutch._parsing.repeats import repeated_failure_note
 from hutch._prompts import notices
 from hutch._run.actions.base import Action, Actions, Steps
+from hutch._run.answers import AnswerRejected
 from hutch._run.ask import ModelAsker
 from hutch._run.conversation import Conversation, StoppedStep
 from hutch._run.publisher import Emitter

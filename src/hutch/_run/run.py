@@ -29,11 +29,11 @@ from hutch._run import opening
 from hutch._run.actions.base import Progress, Steps, drain
 from hutch._run.approval import PendingApprovals
 from hutch._run.ask import ModelAsker
-from hutch._run.budget import Ledger, Spent
+from hutch._run.budget import BudgetTracker, Spent
 from hutch._run.checkpoints import Checkpoints
 from hutch._run.claims import driving
 from hutch._run.driver import RunDriver
-from hutch._run.ending import Ending
+from hutch._run.ending import RunEnding
 from hutch._run.loop import ReactLoop
 from hutch._run.publisher import Emitter, EventOptions, EventPublisher
 from hutch._run.record import RunAttachments
@@ -70,7 +70,7 @@ class Run:
         self.outer = current_run.get()
         """The run whose tool or callback started this one, be it a manager or not."""
         self.result: RunResult | None = None
-        self.ending: Ending | None = None
+        self.ending: RunEnding | None = None
         self.is_live = False
         self._driver = RunDriver(self.token)
         self._delegation = manager = delegation_to(agent.identity)
@@ -82,7 +82,7 @@ class Run:
             )
         else:
             self._team = manager.team
-        self.ledger = Ledger(agent.budget(), self.token, manager.ledger if manager else None)
+        self.budget = BudgetTracker(agent.budget(), self.token, manager.budget if manager else None)
 
     @property
     def store(self) -> RunStore | None:
@@ -120,10 +120,10 @@ class Run:
             note_blocked_loop()
             with self._in_own_token(), ExitStack() as held:
                 loop = self._enter(held, reset=False)
-                self.ledger.spent = opening.continue_by_hand(
+                self.budget.spent = opening.continue_by_hand(
                     loop.conversation, loop.toolbox, self.agent.system_prompt
                 )
-                with self.ledger.clock():
+                with self.budget.clock():
                     loop.actions.prepare(loop.toolbox, by_hand=True)
                     drain(loop.step_by_hand(step))
 
@@ -138,19 +138,19 @@ class Run:
             if record is None:
                 starter.begin(held, self.agent)
             else:
-                self.ledger.spent = Spent.of(record)
+                self.budget.spent = Spent.of(record)
             if record is not None and (ending := starter.resume(record)):
                 self._conclude(ending, began, announce=False)
             else:
                 try:
                     yield starter.announce(self.agent)
-                    with self.ledger.clock():
+                    with self.budget.clock():
                         starter.prepare()
-                        ending = Ending.of_last_step((yield from loop.run()), self.agent, loop.max_steps)
+                        ending = RunEnding.of_last_step((yield from loop.run()), self.agent, loop.max_steps)
                     if ending.failure is None:
                         self.agent.show_to_callbacks(FinalAnswerStep(ending.output))
                 except BaseException as error:
-                    ending = Ending.of(error)
+                    ending = RunEnding.of(error)
                 self._conclude(ending, began)
         self._report(outer_token)
 
@@ -169,7 +169,7 @@ class Run:
                 yield
         except Stop as stop:
             outer_token.check()
-            raise Ending.of(stop).failure or BudgetExceeded(str(stop)) from None
+            raise RunEnding.of(stop).failure or BudgetExceeded(str(stop)) from None
 
     def _attachments(self) -> RunAttachments | None:
         root_id = self._team.publisher.position.run_id
@@ -212,10 +212,10 @@ class Run:
         self.loop = ReactLoop(
             agent,
             conversation,
-            ModelAsker(agent, conversation.state, actions, self.ledger, emit, team.approvals.other_work),
+            ModelAsker(agent, conversation.state, actions, self.budget, emit, team.approvals.other_work),
             actions,
             RunCallSupervisor(
-                approver, emit, team, self.ledger, self.token, manager.record if manager else None
+                approver, emit, team, self.budget, self.token, manager.record if manager else None
             ),
             emit,
             agent.toolbox(),
@@ -228,9 +228,9 @@ class Run:
         if self._delegation is None:
             self._team.publisher.stop_delivering()
 
-    def _conclude(self, ending: Ending, began: float, *, announce: bool = True) -> None:
+    def _conclude(self, ending: RunEnding, began: float, *, announce: bool = True) -> None:
         self.token.cancel(Ended())  # What is still under way, such as a model call, has nobody to answer to.
-        conversation, attachments, spent = self.loop.conversation, self._attachments(), self.ledger.spent
+        conversation, attachments, spent = self.loop.conversation, self._attachments(), self.budget.spent
         if attachments is not None and self._delegation is None:
             self._team.calls.wait_until_idle(_GRACE_SECONDS)
         with using_token(CancelToken()):
@@ -262,7 +262,7 @@ class Run:
                     **shared,
                 )
             except Failed as failure:  # The store cannot take the ending, so that is the ending.
-                self._conclude(Ending.of(failure), began)
+                self._conclude(RunEnding.of(failure), began)
 
     def _report(self, outer_token: CancelToken) -> None:
         """Raise what the ending calls for. A stop that came from above goes on upward."""

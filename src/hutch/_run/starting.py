@@ -12,7 +12,7 @@ from hutch._memory.transcript import RunRecord
 from hutch._run import opening
 from hutch._run.claims import RunClaim
 from hutch._run.driver import RunDriver
-from hutch._run.ending import Ending
+from hutch._run.ending import RunEnding
 from hutch._run.follow_up import FollowUp, follow_up
 from hutch._run.loop import ReactLoop
 from hutch._run.record import RunAttachments
@@ -61,7 +61,7 @@ class RunStarter:
         state.memory.system_prompt = SystemPromptStep(agent.system_prompt())
         state.memory.steps.append(task_step)
 
-    def resume(self, record: RunRecord) -> Ending | None:
+    def resume(self, record: RunRecord) -> RunEnding | None:
         """Put the run back as its record has it. Returns its ending if there is nothing more to do."""
         loop, conversation, publisher = self.loop, self.loop.conversation, self.loop.emit.publisher
         assert self.attachments is not None
@@ -76,11 +76,11 @@ class RunStarter:
         self._is_resumed, self._needs_checkpoint = True, recalled.needs_checkpoint
         self._become_last_run()
         if record.ending is not None and record.ending.state in ANSWERED:
-            return Ending.of_record(record.ending, loop.agent)
+            return RunEnding.of_record(record.ending, loop.agent)
         if self.manager is None and not opening.take_answers(record, self.request.approvals, publisher):  # noqa: SIM102
             if loop.supervisor.approver is None and record.ending and opening.is_still_paused(record):
                 opening.note_cut_off_step(conversation, record, recalled)
-                return Ending("awaiting_approval", calls=list(record.ending.calls))
+                return RunEnding("awaiting_approval", calls=list(record.ending.calls))
         return None
 
     def announce(self, agent: RunnableAgent) -> events.RunStarted:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from hutch._code.supervisor import Approver, CallSupervisor, E
 from hutch._control.cancel import CancelToken, Failed, current_token
 from hutch._memory.transcript import CallRecord
-from hutch._run.budget import Ledger
+from hutch._run.budget import BudgetTracker
 from hutch._run.publisher import Emitter
 from hutch._run.team import Delegation, Team, current_delegation
 from hutch._tools.managed_agent import ManagedAgent
@@ -22,7 +22,7 @@ class RunCallSupervisor(CallSupervisor):
         approver: Approver | None,
         emit: Emitter,
         team: Team,
-        ledger: Ledger,
+        budget: BudgetTracker,
         token: CancelToken,
         caller: CallRecord | None,
     ) -> None:
@@ -30,7 +30,7 @@ class RunCallSupervisor(CallSupervisor):
         super().__init__(approver, is_recorded=team.publisher.store is not None)
         self._emit = emit
         self._team = team
-        self._ledger = ledger
+        self._budget = budget
         self._token = token
         self._caller = caller
 
@@ -60,14 +60,14 @@ class RunCallSupervisor(CallSupervisor):
     def making(self, record: CallRecord, tool: object) -> Iterator[None]:
         team, delegation = self._team, None
         if isinstance(tool, ManagedAgent):
-            delegation = Delegation(tool.agent, record, self._emit.run_id, team, self._ledger, self.approver)
+            delegation = Delegation(tool.agent, record, self._emit.run_id, team, self._budget, self.approver)
         previous = current_delegation.set(delegation)
         try:
             # A sub-agent may itself come to wait for approval, so it does not hold up a pause.
             with team.calls, nullcontext() if delegation else team.approvals.other_work:
                 current_token().check()
                 if not record.started and record.call.name != "final_answer":
-                    self._ledger.admit_tool_call()
+                    self._budget.admit_tool_call()
                 yield
         finally:
             current_delegation.reset(previous)

@@ -11,7 +11,7 @@ from hutch._code.supervisor import Approver
 from hutch._control.work import WorkCounter
 from hutch._memory.transcript import CallRecord
 from hutch._run.approval import PendingApprovals
-from hutch._run.budget import Ledger
+from hutch._run.budget import BudgetTracker
 from hutch._run.publisher import EventPublisher
 
 
@@ -32,7 +32,7 @@ class Delegation:
     record: CallRecord
     manager_id: str
     team: Team
-    ledger: Ledger
+    budget: BudgetTracker
     approver: Approver | None
     _starts: Iterator[int] = field(default_factory=itertools.count)
 

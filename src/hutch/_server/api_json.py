@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from hutch import events
-from hutch._console.words import call_text
+from hutch._console.descriptions import call_text
 from hutch._server.previews import abridged, is_picture, preview
 from hutch._server.submissions import saved_submission
 from hutch._store.store import RunInfo, RunStore

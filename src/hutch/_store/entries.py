@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hutch import events
-from hutch._store import catalog, files
+from hutch._store import files, listing
 from hutch._store.checksums import sealed, unsealed
 from hutch._store.codec import Decoder, Encoder
 from hutch.events import Event, ModelCalled, RunFinished
@@ -23,12 +23,12 @@ _MEMBERS = {
 
 
 @dataclasses.dataclass(slots=True)
-class Entry:
+class JournalEntry:
     """An event, ready to write. `attempted` marks one that a broken transaction may have written."""
 
     row: tuple[str, int, str, float, bytes]
     blobs: dict[str, bytes]
-    changes: list[catalog.Change]
+    changes: list[listing.Change]
     attempted: bool = False
 
     @property
@@ -36,7 +36,7 @@ class Entry:
         return self.row[1]
 
 
-def encode(root_id: str, event: Event) -> Entry:
+def encode(root_id: str, event: Event) -> JournalEntry:
     encoder = Encoder()
     members = {name: getattr(event, name) for name in _MEMBERS[event.type]}
     if event.run_id != root_id or event.parent_run_id is not None:
@@ -49,7 +49,7 @@ def encode(root_id: str, event: Event) -> Entry:
         members["sandbox"] = dict(members["sandbox"])
     data = sealed(encoder.row(members), _place(event.seq, event.type))
     row = (root_id, event.seq, event.type, event.timestamp, data)
-    return Entry(row, encoder.blobs, catalog.changes_for(root_id, event))
+    return JournalEntry(row, encoder.blobs, listing.changes_for(root_id, event))
 
 
 def decode(root_id: str, row: tuple[int, str, float, bytes], decoder: Decoder) -> Event | None:

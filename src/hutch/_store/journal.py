@@ -12,7 +12,7 @@ from typing import Self
 
 from hutch._store import blobs
 from hutch._store.backend import Backend, Query, batches, insert, marks
-from hutch._store.entries import Entry
+from hutch._store.entries import JournalEntry
 from hutch._types.errors import RunBusyError, StoreError
 
 logger = logging.getLogger("hutch")
@@ -21,7 +21,7 @@ _FLUSH_SECONDS = 0.05
 _MOST_BUFFERED = 2000
 
 
-class Claim:
+class RunClaim:
     """The sole right to drive one run.
 
     A lock, which dies with its process, keeps others from claiming the run. A token in the database, which
@@ -33,7 +33,7 @@ class Claim:
         self.token = os.urandom(16).hex()
         self.failure: StoreError | None = None
         """Once a write has failed, so does every later one: the log has no gaps."""
-        self.pending: list[Entry] = []
+        self.pending: list[JournalEntry] = []
         self.appended = self.written = 0
         self.wants_sync = False
         self.released = False
@@ -56,7 +56,7 @@ class Claim:
         self.release()
 
 
-Batch = dict[Claim, list[Entry]]
+Batch = dict[RunClaim, list[JournalEntry]]
 
 
 class Journal:
@@ -64,18 +64,18 @@ class Journal:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._claims: dict[str, Claim] = {}
-        self._dirty: set[Claim] = set()
+        self._claims: dict[str, RunClaim] = {}
+        self._dirty: set[RunClaim] = set()
         self._changed = threading.Condition()
         self._writing = False
         self._has_flusher = False
 
-    def claim(self, run_id: str) -> Claim:
+    def claim(self, run_id: str) -> RunClaim:
         if not self._backend.lock(run_id):
             raise RunBusyError(
                 f"Run {run_id!r} is being driven by another process or thread. Wait for it, or stop it."
             )
-        claim = Claim(self, run_id)
+        claim = RunClaim(self, run_id)
         sql = "INSERT INTO hutch_claims VALUES (?, ?) ON CONFLICT (root_id) DO UPDATE SET token = ?"
         try:
             self._backend.write(lambda query: query(sql, (run_id, claim.token, claim.token)), durable=False)
@@ -85,10 +85,10 @@ class Journal:
         self._claims[run_id] = claim
         return claim
 
-    def claim_on(self, run_id: str) -> Claim | None:
+    def claim_on(self, run_id: str) -> RunClaim | None:
         return self._claims.get(run_id)
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: RunClaim) -> None:
         with self._changed:
             if claim.released:
                 return
@@ -105,7 +105,7 @@ class Journal:
             del self._claims[claim.run_id]
             self._backend.unlock(claim.run_id)
 
-    def append(self, root_id: str, entry: Entry, *, durable: bool) -> None:
+    def append(self, root_id: str, entry: JournalEntry, *, durable: bool) -> None:
         with self._changed:
             claim = self._claims.get(root_id)
             if claim is None or claim.released:
@@ -131,7 +131,7 @@ class Journal:
             if claim is not None:
                 self._write_up_to(claim, claim.appended)
 
-    def superseded(self, query: Query, claims: Collection[Claim]) -> dict[Claim, StoreError]:
+    def superseded(self, query: Query, claims: Collection[RunClaim]) -> dict[RunClaim, StoreError]:
         """Those of `claims` that no longer hold. The others cannot be lost before the transaction ends."""
         tokens: dict[str, str] = {}
         for run_ids in batches([claim.run_id for claim in claims]):
@@ -157,7 +157,7 @@ class Journal:
             for claim, position in waiting:
                 self._write_up_to(claim, position)
 
-    def _write_up_to(self, claim: Claim, position: int) -> None:
+    def _write_up_to(self, claim: RunClaim, position: int) -> None:
         """Return when the claim's first `position` entries are written, or have failed."""
         with self._changed:
             while self._writing and claim.written < position and claim.failure is None:
@@ -178,7 +178,7 @@ class Journal:
                 if failures is not None:
                     self._settle(batch, failures)
 
-    def _settle(self, batch: Batch, failures: dict[Claim, StoreError]) -> None:
+    def _settle(self, batch: Batch, failures: dict[RunClaim, StoreError]) -> None:
         for claim, entries in batch.items():
             if claim in failures:
                 claim.failure = failures[claim]
@@ -190,18 +190,18 @@ class Journal:
                 claim.wants_sync = False
                 self._dirty.discard(claim)
 
-    def _write(self, batch: Batch, durable: bool) -> dict[Claim, StoreError]:
+    def _write(self, batch: Batch, durable: bool) -> dict[RunClaim, StoreError]:
         try:
             return self._backend.write(lambda query: self._insert(query, batch), durable=durable)
         except StoreError as error:
             if len(batch) == 1:
                 return dict.fromkeys(batch, error)
-        failures: dict[Claim, StoreError] = {}
+        failures: dict[RunClaim, StoreError] = {}
         for claim, entries in batch.items():  # One run's bad row must not fail the others.
             failures |= self._write({claim: entries}, durable)
         return failures
 
-    def _insert(self, query: Query, batch: Batch) -> dict[Claim, StoreError]:
+    def _insert(self, query: Query, batch: Batch) -> dict[RunClaim, StoreError]:
         lost = self.superseded(query, batch)
         fresh = {claim: _unwritten(query, claim, batch[claim]) for claim in batch if claim not in lost}
         entries = [entry for some in fresh.values() for entry in some]
@@ -217,7 +217,7 @@ class Journal:
         return lost
 
 
-def _unwritten(query: Query, claim: Claim, entries: list[Entry]) -> list[Entry]:
+def _unwritten(query: Query, claim: RunClaim, entries: list[JournalEntry]) -> list[JournalEntry]:
     """`entries`, less any that were committed just before an interrupt or a lost connection."""
     doubtful = [entry.seq for entry in entries if entry.attempted]
     if not doubtful:

@@ -32,7 +32,7 @@ _CLIENT_DEFAULTS = {
 }
 
 
-class _Session:
+class _PostgresConnection:
     """One connection, made when it is first needed and again when it breaks."""
 
     def __init__(self, url: str, prepare: Callable[[Query], None]) -> None:
@@ -109,8 +109,8 @@ class PostgresBackend(Backend):
     for_share = "FOR SHARE"
 
     def __init__(self, url: str) -> None:
-        self._writer = _Session(url, self._migrate)
-        self._reader = _Session(url, self._migrate_and_relock)
+        self._writer = _PostgresConnection(url, self._migrate)
+        self._reader = _PostgresConnection(url, self._migrate_and_relock)
         self.name = self._reader.name
         self._table_id = 0
         self._held: set[str] = set()

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from hutch._store import sqlite_file
 from hutch._store.backend import Backend, Query
 from hutch._store.lockfile import LockFile
-from hutch._store.sqlite_file import Connection
+from hutch._store.sqlite_file import SqliteConnection
 from hutch._types.errors import StoreError
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class SqliteBackend(Backend):
         self._path = path
         self._locks = LockFile(f"{path}-lock")
         self._guard = threading.RLock()
-        self._connection: Connection | None = None
+        self._connection: SqliteConnection | None = None
         self._durable: bool | None = None
         self._alone = False
         self._file_id: tuple[int, int] | None = None
@@ -106,7 +106,7 @@ class SqliteBackend(Backend):
             self._guard.release()
 
     @contextmanager
-    def _connected(self, verify: bool = False) -> Iterator[Connection]:
+    def _connected(self, verify: bool = False) -> Iterator[SqliteConnection]:
         with self._guard, self.in_use():
             try:
                 if self._connection is not None and _identity(self.name) != self._file_id:
@@ -118,7 +118,7 @@ class SqliteBackend(Backend):
                 if self._alone:
                     self._close()
 
-    def _open(self, verify: bool) -> Connection:
+    def _open(self, verify: bool) -> SqliteConnection:
         sqlite_file.create_if_missing(self._path, self._locks)
         seen = self._fingerprint()
         verify = verify and seen != self._last_seen and seen[0] <= _LARGEST_VERIFIED

@@ -21,7 +21,7 @@ _BUSY_SECONDS = 60
 _CREATION_LOCK = "\0create"  # No run has this id.
 
 
-class Connection(sqlite3.Connection):
+class SqliteConnection(sqlite3.Connection):
     def query(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
         return patiently(lambda: self.execute(sql, parameters).fetchall())
 
@@ -41,14 +41,14 @@ def patiently(statement: Callable[[], T]) -> T:
         time.sleep(0.001)
 
 
-def connect(path: Path, mode: str = "rw") -> Connection:
+def connect(path: Path, mode: str = "rw") -> SqliteConnection:
     return sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
         uri=True,
         timeout=0,
         isolation_level=None,
         check_same_thread=False,
-        factory=Connection,
+        factory=SqliteConnection,
     )
 
 
@@ -78,7 +78,7 @@ def create_if_missing(path: Path, locks: LockFile) -> None:
             draft.unlink(missing_ok=True)
 
 
-def open_for_writing(path: Path, *, verify: bool, alone: bool = False) -> Connection:
+def open_for_writing(path: Path, *, verify: bool, alone: bool = False) -> SqliteConnection:
     """A connection to an up-to-date store. With `verify`, every page is checked first.
 
     One that is `alone` shuts out all others, and so needs no file of shared memory.
@@ -121,7 +121,7 @@ def damaged(path: Path) -> StoreError:
     )
 
 
-def _is_current(connection: Connection, path: Path, verify: bool) -> bool:
+def _is_current(connection: SqliteConnection, path: Path, verify: bool) -> bool:
     if connection.pragma("application_id") != _APPLICATION_ID:
         raise foreign(path)
     current = schema.is_current(connection.pragma("user_version"), str(path))
@@ -130,7 +130,7 @@ def _is_current(connection: Connection, path: Path, verify: bool) -> bool:
     return current
 
 
-def _migrate(connection: Connection, path: Path) -> None:
+def _migrate(connection: SqliteConnection, path: Path) -> None:
     connection.query("BEGIN IMMEDIATE")
     with connection:
         version = connection.pragma("user_version")

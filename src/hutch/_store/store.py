@@ -9,19 +9,19 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from hutch._store import blobs, catalog, entries, registry
+from hutch._store import blobs, entries, listing, registry
 from hutch._store.backend import Backend, Query
-from hutch._store.catalog import RunInfo
 from hutch._store.checksums import sealed, unsealed
 from hutch._store.codec import Decoder, Encoder
 from hutch._store.files import StoredFile
-from hutch._store.journal import Claim, Journal
+from hutch._store.journal import Journal, RunClaim
+from hutch._store.listing import RunInfo
 from hutch._store.registry import default_store_path
 from hutch._types.errors import StoreError, UnknownRunError
 from hutch._worker.values import DamagedFrame
 from hutch.events import Event, RunFinished
 
-__all__ = ["Claim", "RunInfo", "RunStore", "StoredFile", "default_store_path", "open_store"]
+__all__ = ["RunClaim", "RunInfo", "RunStore", "StoredFile", "default_store_path", "open_store"]
 
 _LONGEST_ID = 1000
 _LONGEST_KEY = 1500
@@ -52,7 +52,7 @@ class RunStore:
     def __repr__(self) -> str:
         return f"RunStore({self.name!r})"
 
-    def claim(self, run_id: str) -> Claim:
+    def claim(self, run_id: str) -> RunClaim:
         """Become the run's only driver, or raise `RunBusyError`. The run need not exist yet."""
         _check_name("A run's id", run_id, _LONGEST_ID)
         return self._journal.claim(run_id)
@@ -141,7 +141,7 @@ class RunStore:
         if not _is_name(run_id, _LONGEST_ID):
             return None
         self._journal.flush(run_id)
-        return next(iter(catalog.select(self._backend, [("id = ?", [run_id])], 1)), None)
+        return next(iter(listing.select(self._backend, [("id = ?", [run_id])], 1)), None)
 
     def list(
         self,
@@ -156,7 +156,7 @@ class RunStore:
         """
         if limit is not None and limit < 0:
             raise ValueError(f"limit must not be negative, but is {limit}.")
-        conditions = catalog.matching(search or "")
+        conditions = listing.matching(search or "")
         if isinstance(before, str):
             before = self.find(before)
         if isinstance(before, RunInfo):
@@ -164,7 +164,7 @@ class RunStore:
         elif before is not None:
             conditions.append(("started_at < ?", [float(before)]))
         self._journal.flush()
-        return catalog.select(self._backend, conditions, limit)
+        return listing.select(self._backend, conditions, limit)
 
     def find(self, id_or_prefix: str) -> RunInfo:
         """The run with this id, or the only one whose id starts so. Otherwise raises `StoreError`."""
@@ -174,7 +174,7 @@ class RunStore:
         if _is_name(id_or_prefix, _LONGEST_ID):
             self._journal.flush()
             starts_so = (f"substr(id, 1, {len(id_or_prefix)}) = ?", [id_or_prefix])
-            found = catalog.select(self._backend, [starts_so], 5)
+            found = listing.select(self._backend, [starts_so], 5)
         if not found:
             raise self._no_run(id_or_prefix)
         if len(found) > 1:
@@ -251,7 +251,7 @@ class RunStore:
 
 
 def _is_name(name: object, longest: int) -> bool:
-    return isinstance(name, str) and not catalog.UNSTORABLE.search(name) and 0 < len(name.encode()) <= longest
+    return isinstance(name, str) and not listing.UNSTORABLE.search(name) and 0 < len(name.encode()) <= longest
 
 
 def _check_name(what: str, name: object, longest: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hutch._tools.convert import Converter, Mismatch, preview
-from hutch._tools.interface import Interface, Kind, Parameter
+from hutch._tools.interface import Interface, Parameter, ParameterKind
 from hutch._worker.values import RejectedValue
 
 _MAX_PROBLEMS = 5
@@ -24,11 +24,11 @@ class Binder:
         self._signature = signature
         self._fixed = interface.fixed
         parameters = interface.parameters
-        self._named = {one.name: one for one in parameters if one.kind is not Kind.VAR_KEYWORD}
-        self._positional = [one for one in parameters if one.kind <= Kind.POSITIONAL_OR_KEYWORD]
-        self._rest = next((one for one in parameters if one.kind is Kind.VAR_POSITIONAL), None)
+        self._named = {one.name: one for one in parameters if one.kind is not ParameterKind.VAR_KEYWORD}
+        self._positional = [one for one in parameters if one.kind <= ParameterKind.POSITIONAL_OR_KEYWORD]
+        self._rest = next((one for one in parameters if one.kind is ParameterKind.VAR_POSITIONAL), None)
         self._converters = {name: Converter(annotation_of(one)) for name, one in self._named.items()}
-        others = (Converter(one.annotation) for one in parameters if one.kind is Kind.VAR_KEYWORD)
+        others = (Converter(one.annotation) for one in parameters if one.kind is ParameterKind.VAR_KEYWORD)
         self._convert_other = next(others, None)
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,18 +91,18 @@ class Binder:
             if parameter.fill and name not in kwargs:
                 kwargs[name] = parameter.fill()
         rest = kwargs.pop(self._rest.name, ()) if self._rest else ()
-        by_position = [one for one in self._positional if rest or one.kind is Kind.POSITIONAL_ONLY]
+        by_position = [one for one in self._positional if rest or one.kind is ParameterKind.POSITIONAL_ONLY]
         return [*(kwargs.pop(one.name, one.default) for one in by_position), *rest], kwargs
 
 
 def annotation_of(parameter: Parameter) -> Any:
     """The type of a parameter's entry in bound arguments."""
-    if parameter.kind is Kind.VAR_POSITIONAL:
+    if parameter.kind is ParameterKind.VAR_POSITIONAL:
         return list[parameter.annotation]  # type: ignore[name-defined]
     return parameter.annotation
 
 
 def _default_of(parameter: Parameter) -> Any:
-    if parameter.kind is Kind.VAR_POSITIONAL:
+    if parameter.kind is ParameterKind.VAR_POSITIONAL:
         return []
     return parameter.fill() if parameter.fill else parameter.default

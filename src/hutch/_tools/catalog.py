@@ -9,8 +9,8 @@ from functools import cached_property
 
 from hutch._tools.decorator import FunctionTool
 from hutch._tools.names import identifier
-from hutch._tools.render import describe_tools
-from hutch._tools.search import Index, words_in
+from hutch._tools.search import ToolIndex, words_in
+from hutch._tools.signatures import describe_tools
 from hutch._tools.spec import ToolSpec
 from hutch._tools.tool import Tool
 from hutch._tools.type_names import TypeNames
@@ -26,7 +26,7 @@ _MAX_RESULTS = 20
 _ALWAYS_SHOWN = ("final_answer",)
 
 
-class Catalog:
+class ToolCatalog:
     """`prompt` is the tools section. When `is_brief`, the code must also be given `search_tool`."""
 
     def __init__(self, specs: Iterable[ToolSpec]) -> None:
@@ -64,8 +64,8 @@ class Catalog:
         return self._names
 
     @cached_property
-    def _index(self) -> Index:
-        return Index([(spec.name, spec.description, _details(spec)) for spec in self._specs])
+    def _index(self) -> ToolIndex:
+        return ToolIndex([(spec.name, spec.description, _details(spec)) for spec in self._specs])
 
     def _search(self, query: str, limit: int = 5) -> str:
         """Find tools by a few keywords. Returns the signatures and documentation of the best matches."""

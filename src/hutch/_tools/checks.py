@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from hutch._tools import hints
-from hutch._tools.interface import Kind, read_function, signature_of
+from hutch._tools.interface import ParameterKind, read_function, signature_of
 from hutch._tools.names import identifier, is_valid_name
 from hutch._tools.schema import AUTHORIZED_TYPES, kinds_of
 
@@ -61,7 +61,7 @@ def _check_forward(tool: Any) -> None:
         raise TypeError(f"Tool '{tool.name}' needs a method forward({', '.join(['self', *tool.inputs])}).")
     parameters = {one.name: one for one in read_function(tool.forward, None, {}).parameters}
     named = [name for name, one in parameters.items() if not one.is_variadic]
-    takes_any = any(one.kind is Kind.VAR_KEYWORD for one in parameters.values())
+    takes_any = any(one.kind is ParameterKind.VAR_KEYWORD for one in parameters.values())
     if set(named) - tool.inputs.keys() or (tool.inputs.keys() - set(named) and not takes_any):
         raise TypeError(
             f"Tool '{tool.name}': after self, forward takes {named}, but the keys of `inputs` are "
@@ -88,7 +88,10 @@ def check_settings(tool: Any, names: Collection[str] | None) -> None:
     if not callable(rule):
         raise TypeError(f"Tool '{tool.name}': requires_approval must be True, False or a function.")
     for name, one in signature_of(rule).parameters.items():
-        is_required = one.kind not in (Kind.VAR_POSITIONAL, Kind.VAR_KEYWORD) and one.default is one.empty
+        is_required = (
+            one.kind not in (ParameterKind.VAR_POSITIONAL, ParameterKind.VAR_KEYWORD)
+            and one.default is one.empty
+        )
         if is_required and names is not None and name not in names:
             raise TypeError(
                 f"Tool '{tool.name}': requires_approval is called with the tool's arguments by name, "
@@ -107,6 +110,6 @@ def approval_rule(tool: Any) -> bool | Callable[..., Any]:
 
 def accepted_by(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
     parameters = signature_of(function).parameters
-    if any(one.kind is Kind.VAR_KEYWORD for one in parameters.values()):
+    if any(one.kind is ParameterKind.VAR_KEYWORD for one in parameters.values()):
         return dict(arguments)
     return {name: value for name, value in arguments.items() if name in parameters}

@@ -15,7 +15,7 @@ from hutch._tools.binding import annotation_of
 from hutch._tools.checks import check_name, check_settings
 from hutch._tools.convert import Converter, kind_of
 from hutch._tools.docstrings import parse_docstring
-from hutch._tools.interface import Interface, Kind, Parameter, innermost, read_function, signature_of
+from hutch._tools.interface import Interface, Parameter, ParameterKind, innermost, read_function, signature_of
 from hutch._tools.names import is_valid_name, snake_case
 from hutch._tools.schema import Schema, as_input
 from hutch._tools.tool import Tool
@@ -52,7 +52,7 @@ class FunctionTool(Tool):
         if not isinstance(self.timeout, int | float | None):
             raise TypeError(f"Tool '{self.name}': timeout must be a number of seconds, or None.")
         parameters = signature_of(self.forward).parameters
-        takes_any = any(one.kind is Kind.VAR_KEYWORD for one in parameters.values())
+        takes_any = any(one.kind is ParameterKind.VAR_KEYWORD for one in parameters.values())
         check_settings(self, None if takes_any else parameters)
 
     @cached_property
@@ -61,7 +61,7 @@ class FunctionTool(Tool):
 
     @cached_property
     def inputs(self) -> dict[str, Schema]:  # type: ignore[override]
-        named = (one for one in self._written.parameters if one.kind is not Kind.VAR_KEYWORD)
+        named = (one for one in self._written.parameters if one.kind is not ParameterKind.VAR_KEYWORD)
         return {parameter.name: _as_input(parameter) for parameter in named}
 
     @cached_property

@@ -16,20 +16,20 @@ from hutch._tools.hints import REQUIRED, Field
 from hutch._tools.names import identifier
 from hutch._tools.schema import annotation_for, kinds_of
 
-Kind = inspect.Parameter
+ParameterKind = inspect.Parameter
 
 _BARE = (str, int, float, bool, list, dict, types.NoneType)
 
 
 @dataclass(frozen=True)
 class Parameter(Field):
-    kind: inspect._ParameterKind = Kind.POSITIONAL_OR_KEYWORD
+    kind: inspect._ParameterKind = ParameterKind.POSITIONAL_OR_KEYWORD
     fill: Callable[[], Any] | None = None
     """Makes the value to pass when the argument is left out, where the function has no usable default."""
 
     @property
     def is_variadic(self) -> bool:
-        return self.kind in (Kind.VAR_POSITIONAL, Kind.VAR_KEYWORD)
+        return self.kind in (ParameterKind.VAR_POSITIONAL, ParameterKind.VAR_KEYWORD)
 
     @property
     def required(self) -> bool:
@@ -111,7 +111,7 @@ def read_declaration(tool: Any) -> Interface:
     elif result is Any:
         result = annotation_for({"type": tool.output_type}, "")
     if getattr(tool, "_takes_other_arguments", False):
-        parameters.append(Parameter(identifier("others", tool.inputs), kind=Kind.VAR_KEYWORD))
+        parameters.append(Parameter(identifier("others", tool.inputs), kind=ParameterKind.VAR_KEYWORD))
     return Interface(parameters, result)
 
 

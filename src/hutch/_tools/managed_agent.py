@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hutch._tools.render import describe_type
+from hutch._tools.signatures import describe_type
 from hutch._tools.tool import Tool
 
 MANAGED_INPUTS: dict[str, dict[str, Any]] = {

@@ -46,7 +46,7 @@ def _stems(text: str) -> list[str]:
     return [_ENDING.sub("", _ENDING.sub("", word)) for word in words_in(text)]
 
 
-class Index:
+class ToolIndex:
     def __init__(self, documents: Sequence[tuple[str, str, str]]) -> None:
         """Each document is a tool's name, its description, and the rest of its text."""
         self._names = {document[0].lower(): position for position, document in enumerate(documents)}

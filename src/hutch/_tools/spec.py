@@ -10,9 +10,9 @@ from hutch._control.threads import resolve
 from hutch._tools.binding import Binder, ToolArgumentError
 from hutch._tools.checks import accepted_by, approval_rule
 from hutch._tools.decorator import FunctionTool
-from hutch._tools.interface import Interface, Kind, read_declaration
-from hutch._tools.render import Writer, types_in
+from hutch._tools.interface import Interface, ParameterKind, read_declaration
 from hutch._tools.schema import Schema, parameters_schema
+from hutch._tools.signatures import SignatureWriter, types_in
 from hutch._tools.tool import Tool, set_up
 from hutch._values.call_paths import CallPaths, checked_answer
 from hutch._values.file_access import current_access
@@ -92,7 +92,7 @@ class ToolSpec:
     def parameters_schema(self) -> Schema:
         parameters = self.interface.parameters
         schema = parameters_schema(self.inputs, [one.name for one in parameters if one.required])
-        takes_others = any(one.kind is Kind.VAR_KEYWORD for one in parameters)
+        takes_others = any(one.kind is ParameterKind.VAR_KEYWORD for one in parameters)
         return {**schema, "additionalProperties": True} if takes_others else schema
 
     @cached_property
@@ -102,7 +102,7 @@ class ToolSpec:
 
     @cached_property
     def signature(self) -> str:
-        return Writer().signature(self.name, self.interface)
+        return SignatureWriter().signature(self.name, self.interface)
 
     @property
     def own_prompt(self) -> str | None:
@@ -111,7 +111,7 @@ class ToolSpec:
         return None if module in (Tool.__module__, "smolagents.tools") else str(self.tool.to_code_prompt())
 
     def to_code_prompt(self) -> str:
-        writer = Writer(self.interface.annotations)
+        writer = SignatureWriter(self.interface.annotations)
         return self.own_prompt or writer.stub(self.name, self.description, self.interface)
 
     @cached_property

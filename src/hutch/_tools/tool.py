@@ -16,8 +16,8 @@ from hutch._control.threads import caller_loop, resolve
 from hutch._tools.checks import check_declaration
 from hutch._tools.interface import Interface, read_declaration
 from hutch._tools.origin import Origin
-from hutch._tools.render import Writer
 from hutch._tools.schema import kinds_of
+from hutch._tools.signatures import SignatureWriter
 
 # Kept apart from the tools, which must stay fit to copy and pickle.
 _setups: weakref.WeakValueDictionary[int, threading.RLock] = weakref.WeakValueDictionary()
@@ -138,7 +138,7 @@ class Tool(metaclass=_CheckedOnCreation):
     def to_code_prompt(self) -> str:
         """The tool as a Python signature with a docstring, after the types that it needs."""
         interface = self._interface()
-        return Writer(interface.annotations).stub(self.name, self.description, interface)
+        return SignatureWriter(interface.annotations).stub(self.name, self.description, interface)
 
     def to_tool_calling_prompt(self) -> str:
         """The tool as a model that calls tools in JSON reads it."""

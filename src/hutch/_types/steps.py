@@ -23,7 +23,7 @@ MessageDicts = builtins.dict[int, builtins.dict[str, Any]]
 _WHAT_NEXT = "\n\nIf you now have the answer, call final_answer with it in a code block. If not, go on."
 
 
-class _Prompt:
+class _PromptField:
     """A field that holds a view of the shared history, and reads as a list."""
 
     def __get__(self, step: MemoryStep | None, owner: type | None = None) -> list[ChatMessage] | None:
@@ -107,7 +107,7 @@ class TaskStep(MemoryStep):
 class PlanningStep(MemoryStep):
     """`request` is the message that asked for the plan."""
 
-    model_input_messages: _Prompt = _Prompt()
+    model_input_messages: _PromptField = _PromptField()
     model_output_message: ChatMessage | None = None
     plan: str = ""
     timing: Timing = field(default_factory=_starting_now)
@@ -131,7 +131,7 @@ class ActionStep(MemoryStep):
 
     step_number: int
     timing: Timing = field(default_factory=_starting_now)
-    model_input_messages: _Prompt = _Prompt()
+    model_input_messages: _PromptField = _PromptField()
     tool_calls: list[ToolCall] | None = None
     error: AgentError | None = None
     model_output_message: ChatMessage | None = None

@@ -13,8 +13,8 @@ import sys
 import warnings
 from typing import Any
 
-from . import repair
-from .line import NO_SIGPIPE, Line
+from . import thread_repair
+from .control_channel import NO_SIGPIPE, ControlChannel
 
 # The public wrappers of these two run a good deal of Python.
 _signal: Any = sys.modules["_signal"]
@@ -23,8 +23,8 @@ _ALL_SIGNALS = _signal.valid_signals()
 _bare_fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
-class Checkpoints:
-    def __init__(self, line: Line, mediated: bool) -> None:
+class ForkCheckpoints:
+    def __init__(self, line: ControlChannel, mediated: bool) -> None:
         self._line = line.socket
         self._mediated = mediated
         self._children: list[int] = []
@@ -37,7 +37,7 @@ class Checkpoints:
                 return None
             _socket.socket.close(channel)  # So that the host sees the worker's death.
             channel = self._sleep()
-            repair.after_rollback()
+            thread_repair.after_rollback()
             return channel
         finally:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
@@ -65,7 +65,7 @@ class Checkpoints:
     def _sleep(self) -> socket.socket:
         if not self._line.recv(1, _socket.MSG_PEEK):  # Most checkpoints never get further than this.
             os._exit(0)
-        line = Line(self._line)
+        line = ControlChannel(self._line)
         if not line.wait():
             os._exit(0)
         return line.take_socket()  # The only message is "wake".

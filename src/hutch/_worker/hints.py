@@ -6,7 +6,7 @@ import re
 import socket
 
 from .confine.grants import is_within, writable
-from .spec import Spec
+from .spec import SandboxSpec
 
 _MAX_CAUSES = 20
 _HANDLE_HINT = (
@@ -15,7 +15,7 @@ _HANDLE_HINT = (
 )
 
 
-def hint_for(error: BaseException | None, spec: Spec) -> str | None:
+def hint_for(error: BaseException | None, spec: SandboxSpec) -> str | None:
     """A note on why the sandbox refused, if that is what `error` or one of its causes looks like."""
     for _ in range(_MAX_CAUSES):
         if error is None:
@@ -34,7 +34,7 @@ def _is_about_a_handle(error: BaseException) -> bool:
     return type(message) is str and re.search(r"('|type |not |to )Handle\b", message) is not None
 
 
-def _explain(error: OSError, spec: Spec) -> str | None:
+def _explain(error: OSError, spec: SandboxSpec) -> str | None:
     if error.errno in (errno.EACCES, errno.EROFS) and isinstance(error.filename, str):
         path = os.path.realpath(error.filename)
         if is_within(path, writable(spec)):

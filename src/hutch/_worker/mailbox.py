@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable
 
 from . import frames
+from .control_channel import NO_SIGPIPE
 from .frames import Buffers, Frame
-from .interpreter.halting import Halt
-from .line import NO_SIGPIPE
+from .interpreter.stopping import StopStep
 from .poller import Poller
 
 _REQUESTS = 0
@@ -71,7 +71,7 @@ class Mailbox:
         else:
             reply = self._call_alone(buffers)
         if reply[0] == frames.REFUSE:
-            raise Halt
+            raise StopStep
         return reply
 
     def _call_alone(self, buffers: Buffers) -> Frame:

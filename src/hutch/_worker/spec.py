@@ -25,7 +25,7 @@ class ServerSpec(TypedDict):
     """Environment variables that the interpreter needs to start, and that the code may not see."""
 
 
-class Spec(TypedDict):
+class SandboxSpec(TypedDict):
     """One sandbox. Paths are absolute, with no symbolic links; sizes are in bytes; None is no limit."""
 
     workspace: str

@@ -10,10 +10,10 @@ from typing import Any, NoReturn, TypedDict, cast
 from . import adapters, preload
 from .confine.apply import ConfinementError, confine
 from .confine.selftest import Canary
+from .control_channel import ControlChannel, unix_stream
 from .interpreter import Interpreter
-from .line import Line, unix_stream
 from .mailbox import Mailbox
-from .spec import ServerSpec, Spec
+from .spec import SandboxSpec, ServerSpec
 from .values import WorkerValues
 from .worker import Worker, rehearse_step
 
@@ -21,9 +21,9 @@ LINE, CHANNEL = 3, 4
 """A worker's descriptors. 1 and 2 are the one pipe that carries its output."""
 
 
-class Orders(TypedDict):
+class StartRequest(TypedDict):
     server: ServerSpec
-    spec: Spec
+    spec: SandboxSpec
     mechanism: str
     canary: Canary
     keep_warm: bool
@@ -61,8 +61,8 @@ def rehearse() -> None:
     """Go through a start and a step, so that the pages that the real ones need have been copied already."""
     near, far = socket.socketpair()
     with near, far:
-        Line(far).send({"op": "ready", "enforced": {"mediated": True}})
-        Line(near).receive()
+        ControlChannel(far).send({"op": "ready", "enforced": {"mediated": True}})
+        ControlChannel(near).receive()
         Mailbox(near, lambda _: ())
     rehearse_step(WorkerValues(), Interpreter())
 
@@ -71,9 +71,9 @@ def close_others() -> None:
     os.closerange(CHANNEL + 1, os.sysconf("SC_OPEN_MAX"))
 
 
-def start(orders: Orders) -> NoReturn:
-    spec, given = orders["spec"], orders["server"]["env"]
-    line = Line(unix_stream(LINE))
+def start(start_request: StartRequest) -> NoReturn:
+    spec, given = start_request["spec"], start_request["server"]["env"]
+    line = ControlChannel(unix_stream(LINE))
     for descriptor in (LINE, CHANNEL):
         os.set_inheritable(descriptor, False)
     os.chdir(spec["workspace"])
@@ -82,9 +82,9 @@ def start(orders: Orders) -> NoReturn:
     if spec["allow_subprocess"]:  # git gives up on a system configuration that it may not read.
         os.environ.setdefault("GIT_CONFIG_NOSYSTEM", "1")
     try:
-        enforced = confine(spec, orders["mechanism"], orders["canary"], line)
+        enforced = confine(spec, start_request["mechanism"], start_request["canary"], line)
     except (ConfinementError, OSError) as error:
-        os.write(2, f"{orders['mechanism']}: {error}\n".encode(errors="replace"))
+        os.write(2, f"{start_request['mechanism']}: {error}\n".encode(errors="replace"))
         os._exit(1)
     close_others()
     line.send({"op": "ready", "pid": os.getpid(), "enforced": enforced})
@@ -93,15 +93,15 @@ def start(orders: Orders) -> NoReturn:
     if spec["modules"]:
         sys.meta_path.insert(0, _ModuleFinder(spec["modules"]))
     sys.path.append(spec["workspace"])  # Last, so that a file called random.py hides nothing.
-    Worker(spec, line, unix_stream(CHANNEL), orders["canary"]["pid"], enforced["mediated"]).serve(
-        orders["keep_warm"]
+    Worker(spec, line, unix_stream(CHANNEL), start_request["canary"]["pid"], enforced["mediated"]).serve(
+        start_request["keep_warm"]
     )
 
 
 def main(descriptor: int) -> None:
     """The way in for a worker that a wrapper program started."""
-    line = Line(unix_stream(descriptor))
-    orders = cast(Orders, line.wait()[0])
+    line = ControlChannel(unix_stream(descriptor))
+    start_request = cast(StartRequest, line.wait()[0])
     line.socket.detach()
-    adopt_installation(orders["server"])
-    start(orders)
+    adopt_installation(start_request["server"])
+    start(start_request)

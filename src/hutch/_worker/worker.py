@@ -11,15 +11,15 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import adapters, frames, output, quick, surroundings
-from .checkpoint import Checkpoints
+from . import adapters, frames, output, scalar_frames, surroundings
+from .checkpoint import ForkCheckpoints
 from .confine.libc import PR_SET_PDEATHSIG, prctl
+from .control_channel import ControlChannel
 from .hints import hint_for
-from .interpreter import Interpreter, Outcome
-from .interpreter.halting import silence_halts
-from .line import Line
+from .interpreter import CodeResult, Interpreter
+from .interpreter.stopping import silence_halts
 from .mailbox import Mailbox
-from .spec import Spec
+from .spec import SandboxSpec
 from .values import DamagedFrame, RejectedValue, Repr, UnsendableValue, WorkerValues, rebuild_error
 
 Report = dict[str, Any]
@@ -32,7 +32,7 @@ _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 class Worker:
     def __init__(
-        self, spec: Spec, line: Line, channel: socket.socket, supervisor: int, mediated: bool
+        self, spec: SandboxSpec, line: ControlChannel, channel: socket.socket, supervisor: int, mediated: bool
     ) -> None:
         self._spec = spec
         self._workspace = spec["workspace"]
@@ -40,7 +40,7 @@ class Worker:
         self._is_tied = False
         self._pid = os.getpid()
         self._mailbox = Mailbox(channel, self._answer_aside)
-        self._checkpoints = Checkpoints(line, mediated)
+        self._checkpoints = ForkCheckpoints(line, mediated)
         self._values = WorkerValues(self._use_exposed)
         self._interpreter = Interpreter(
             spec["imports"], spec["max_operations"], self._call, spec["max_output"], workspace=self._workspace
@@ -129,9 +129,13 @@ class Worker:
 
     def _call(self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = (name, args, kwargs)
-        buffers = quick.encode(call, (*args, *kwargs.values())) or self._values.encode(call)
+        buffers = scalar_frames.encode(call, (*args, *kwargs.values())) or self._values.encode(call)
         kind, _, payload = self._mailbox.call(buffers)
-        value = quick.decode(payload) if payload[:1] == quick.MARK else self._values.decode(payload)
+        value = (
+            scalar_frames.decode(payload)
+            if payload[:1] == scalar_frames.MARK
+            else self._values.decode(payload)
+        )
         if kind == frames.RAISE:
             error = self._tool_error = rebuild_error(value)
             raise error
@@ -209,7 +213,7 @@ def rehearse_step(values: WorkerValues, interpreter: Interpreter) -> None:
     frames.pack(frames.DONE, 0, values.encode((outcome.value, {"notes": [], "final": False}), drain=False))
 
 
-def _exit_code(outcome: Outcome) -> int:
+def _exit_code(outcome: CodeResult) -> int:
     code = outcome.exception.code if isinstance(outcome.exception, SystemExit) else bool(outcome.error)
     return code if isinstance(code, int) else int(code is not None)
 

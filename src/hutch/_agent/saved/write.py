@@ -14,7 +14,7 @@ from hutch._agent.checks import team_of
 from hutch._models.resolve import model_class
 from hutch._run.budget import Budget
 from hutch._tools.final_answer import FinalAnswerTool
-from hutch._tools.saving.script import Script
+from hutch._tools.saving.module_writer import ModuleWriter
 from hutch._tools.saving.source import NameClash, Unsavable
 from hutch._tools.saving.write import recipe_of, requirements_file, requirements_of, tool_to_dict
 from hutch._tools.spec import ToolSpec, as_tool
@@ -49,8 +49,8 @@ def agent_files(agent: Any) -> dict[str, str]:
 
 def agent_to_dict(agent: Any) -> dict[str, Any]:
     """`agents` lists the team, its head first; `SAVED_AGENTS` in `code` has the rest of each, in step."""
-    team, script = team_of(agent), Script()
-    members = [_Member(member, team, script) for member in team]
+    team, script = team_of(agent), ModuleWriter()
+    members = [_SavedAgent(member, team, script) for member in team]
     listing = "".join(f"{member.source},\n" for member in members)
     code = "\n\n\n".join(filter(None, [script.text(), f"SAVED_AGENTS = [\n{listing}]\n"]))
     foreign = [
@@ -66,8 +66,8 @@ def agent_to_dict(agent: Any) -> dict[str, Any]:
     }
 
 
-class _Member:
-    def __init__(self, agent: Any, team: list[Any], script: Script) -> None:
+class _SavedAgent:
+    def __init__(self, agent: Any, team: list[Any], script: ModuleWriter) -> None:
         self._script = script
         self.foreign: dict[str, dict[str, Any]] = {}
         """Tools that need a module of their own, such as smolagents', whose classes all have one name."""

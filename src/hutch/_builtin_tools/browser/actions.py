@@ -10,7 +10,7 @@ from playwright.async_api import Error, Locator, Page
 
 from hutch._builtin_tools.browser import targets
 from hutch._builtin_tools.browser.chromium import BrowserError
-from hutch._builtin_tools.browser.session import Session
+from hutch._builtin_tools.browser.session import BrowserSession
 from hutch._builtin_tools.checks import check_choice, check_count, check_positive, check_text
 from hutch._builtin_tools.web.urls import web_url
 from hutch._builtin_tools.web.visit import page_of
@@ -56,7 +56,7 @@ _SCROLL = """screens => {
 }"""
 
 
-async def go_to(session: Session, url: str) -> str:
+async def go_to(session: BrowserSession, url: str) -> str:
     address = str(web_url(url))
     if not session.has_page:
         await session.open_tab()
@@ -65,7 +65,7 @@ async def go_to(session: Session, url: str) -> str:
     return await _report(session)
 
 
-async def go_back(session: Session) -> str:
+async def go_back(session: BrowserSession) -> str:
     page = session.page
     history = await session.devtools.send("Page.getNavigationHistory")
     if any(entry["url"] != "about:blank" for entry in history["entries"][: history["currentIndex"]]):
@@ -78,14 +78,14 @@ async def go_back(session: Session) -> str:
     return await _report(session)
 
 
-async def click(session: Session, target: str, accept_dialog: bool = False) -> str:
+async def click(session: BrowserSession, target: str, accept_dialog: bool = False) -> str:
     element = await targets.locate(session.page, target, targets.controls, targets.texts)
     async with session.acting(opens_tabs=True, accept_dialog=accept_dialog):
         await element.click()
     return await _report(session)
 
 
-async def type_text(session: Session, target: str, text: str, submit: bool = False) -> str:
+async def type_text(session: BrowserSession, target: str, text: str, submit: bool = False) -> str:
     element = await targets.locate(session.page, target, targets.fields)
     async with session.acting(opens_tabs=submit):
         await element.fill(text)
@@ -94,7 +94,7 @@ async def type_text(session: Session, target: str, text: str, submit: bool = Fal
     return await _report(session)
 
 
-async def select_option(session: Session, target: str, option: str | list[str]) -> str:
+async def select_option(session: BrowserSession, target: str, option: str | list[str]) -> str:
     element = await targets.locate(session.page, target, targets.fields)
     offered = await element.evaluate("e => e.options && [...e.options].map(o => [o.label, o.value])")
     if offered is None:
@@ -116,13 +116,15 @@ def _position(wanted: str, offered: list[list[str]]) -> int:
     raise BrowserError(f"There is no option {wanted!r}. Choose from: {cut_middle(repr(labels), 2_000)}")
 
 
-async def press_key(session: Session, key: str) -> str:
+async def press_key(session: BrowserSession, key: str) -> str:
     async with session.acting(opens_tabs=True):
         await session.page.keyboard.press(key)
     return await _report(session)
 
 
-async def scroll(session: Session, direction: Literal["down", "up"] = "down", screens: float = 1) -> str:
+async def scroll(
+    session: BrowserSession, direction: Literal["down", "up"] = "down", screens: float = 1
+) -> str:
     check_choice("direction", direction, ("down", "up"))
     check_positive("screens", screens)
     async with session.acting():
@@ -132,7 +134,7 @@ async def scroll(session: Session, direction: Literal["down", "up"] = "down", sc
     return f"Scrolled to {percent:.0f}% of the way down."
 
 
-async def find_text(session: Session, text: str, nth_result: int = 1) -> str:
+async def find_text(session: BrowserSession, text: str, nth_result: int = 1) -> str:
     check_text("text", text)
     check_count("nth_result", nth_result)
     found = await targets.visible([frame.get_by_text(text) for frame in targets.frames_of(session.page)])
@@ -147,7 +149,7 @@ async def find_text(session: Session, text: str, nth_result: int = 1) -> str:
     return f"Match {nth_result} of {len(found)}: {around[start : start + 400 + len(text)]}"
 
 
-async def read_page(session: Session, page: int = 1) -> str:
+async def read_page(session: BrowserSession, page: int = 1) -> str:
     check_count("page", page)
     texts = []
     for frame in targets.frames_of(session.page):
@@ -156,7 +158,7 @@ async def read_page(session: Session, page: int = 1) -> str:
     return page_of("\n\n".join(filter(None, texts)), page, _PAGE_LENGTH)
 
 
-async def close_popups(session: Session) -> str:
+async def close_popups(session: BrowserSession) -> str:
     page, windows = session.page, session.popups
     for window in windows:
         await window.close()
@@ -194,7 +196,7 @@ async def _open_dialogs(page: Page) -> list[Locator]:
     return await targets.visible([page.get_by_role("dialog").or_(page.get_by_role("alertdialog"))])
 
 
-async def _report(session: Session) -> str:
+async def _report(session: BrowserSession) -> str:
     if not session.has_page:
         return "The page closed itself."
     return "\n".join([await whereabouts(session.page), *session.take_notes()])

@@ -25,7 +25,7 @@ from hutch._values.extras import require
 if TYPE_CHECKING:
     import asyncio
 
-    from hutch._builtin_tools.browser.driver import Driver
+    from hutch._builtin_tools.browser.driver import BrowserDriver
     from hutch._memory.memory import AgentMemory
     from hutch._types.steps import ActionStep
 
@@ -69,12 +69,14 @@ class Browser:
         require("playwright.async_api", extra="browser", feature="Browser")
         require("PIL", extra="browser", feature="Browser")
         from hutch._builtin_tools.browser.chromium import Chromium
-        from hutch._builtin_tools.browser.driver import Driver
-        from hutch._builtin_tools.browser.session import Session
+        from hutch._builtin_tools.browser.driver import BrowserDriver
+        from hutch._builtin_tools.browser.session import BrowserSession
 
         options = _checked_context_options(context_options or {})
         chromium = Chromium(headless, _checked_program(executable_path), chromium_sandbox)
-        self._driver = Driver(chromium, lambda: Session(chromium, rule, options, timeout_seconds))
+        self._driver = BrowserDriver(
+            chromium, lambda: BrowserSession(chromium, rule, options, timeout_seconds)
+        )
         self._settings: dict[str, Any] = {
             "allow_private": allow_private,
             "headless": headless,
@@ -87,7 +89,7 @@ class Browser:
         }
         self._screenshots = screenshots
         self._length = max_snapshot_length
-        self._conversations = _Conversations(self._driver)
+        self._conversations = _SessionKeys(self._driver)
         weakref.finalize(self, self._conversations.close).atexit = False
         self.tools: list[Tool] = [tool_class(self) for tool_class in TOOLS]
 
@@ -118,10 +120,10 @@ class Browser:
         self._conversations.release(memory)
 
 
-class _Conversations:
+class _SessionKeys:
     """Gives each memory a key to its session, and ends the session when the memory is released or gone."""
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: BrowserDriver) -> None:
         self._driver = driver
         self._loop: asyncio.AbstractEventLoop | None = None
         self._process: int | None = None
@@ -156,7 +158,7 @@ class _Conversations:
             schedule(self._driver.release(key), self._loop)
 
 
-_in_use: weakref.WeakSet[_Conversations] = weakref.WeakSet()
+_in_use: weakref.WeakSet[_SessionKeys] = weakref.WeakSet()
 
 
 @atexit.register

@@ -14,7 +14,7 @@ from playwright.async_api import TimeoutError as WaitedTooLong
 
 from hutch._builtin_tools.browser import actions, snapshot
 from hutch._builtin_tools.browser.chromium import BrowserError, Chromium
-from hutch._builtin_tools.browser.session import Session
+from hutch._builtin_tools.browser.session import BrowserSession
 
 _WAITS_IN_AN_ACTION = 2
 """An action may wait for an element and then for a page. Some of Playwright's calls have no timeout."""
@@ -22,11 +22,11 @@ _EMPTY_FRAME_MILLISECONDS = 1_000
 _CAUSE = re.compile(r"- ([^\n]*(?:intercepts pointer events|element is not \w+))")
 
 
-class Driver:
-    def __init__(self, chromium: Chromium, new_session: Callable[[], Session]) -> None:
+class BrowserDriver:
+    def __init__(self, chromium: Chromium, new_session: Callable[[], BrowserSession]) -> None:
         self._chromium = chromium
         self._new_session = new_session
-        self._sessions: dict[object, Session] = {}
+        self._sessions: dict[object, BrowserSession] = {}
 
     async def act(self, key: object, name: str, *args: Any) -> str:
         if key not in self._sessions:
@@ -67,7 +67,7 @@ class Driver:
         await self._chromium.stop()
 
     @asynccontextmanager
-    async def _turn(self, session: Session) -> AsyncIterator[None]:
+    async def _turn(self, session: BrowserSession) -> AsyncIterator[None]:
         async with session.turn:
             try:
                 async with asyncio.timeout(_WAITS_IN_AN_ACTION * session.timeout_seconds):
@@ -88,7 +88,7 @@ async def _accessibility_tree(page: Page) -> str:
     return await page.aria_snapshot(mode="ai", boxes=True)
 
 
-async def _screenshot(session: Session) -> bytes:
+async def _screenshot(session: BrowserSession) -> bytes:
     """Playwright's own method fails while any font is still loading."""
     return base64.b64decode((await session.devtools.send("Page.captureScreenshot"))["data"])
 

@@ -35,7 +35,7 @@ _ANSWER_SECONDS = 5
 _TICK_SECONDS = 0.02
 
 
-class Session:
+class BrowserSession:
     """Lives on the shared loop. `turn` lets one action run at a time."""
 
     def __init__(

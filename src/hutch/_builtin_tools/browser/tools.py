@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from hutch._tools.saving.source import Unsavable
 from hutch._tools.tool import Tool
 
 if TYPE_CHECKING:
-    from hutch._tools.saving.script import Script
+    from hutch._memory.memory import AgentMemory
+    from hutch._tools.saving.module_writer import ModuleWriter
+    from hutch._types.steps import ActionStep
 
 
 def _input(kind: str | list[str], description: str, **more: Any) -> dict[str, Any]:
@@ -19,17 +21,27 @@ def _input(kind: str | list[str], description: str, **more: Any) -> dict[str, An
 _TARGET = _input("string", "Its ref in the latest snapshot, such as 'e12'; its text or label; or 'css=...'.")
 
 
+class _Owner(Protocol):
+    """What a tool uses of its `Browser`."""
+
+    _settings: dict[str, Any]
+
+    def _act(self, name: str, *args: Any) -> str: ...
+    def _observe_step(self, step: ActionStep, memory: AgentMemory) -> None: ...
+    def _release_memory(self, memory: AgentMemory) -> None: ...
+
+
 class BrowserTool(Tool):
     output_type = "string"
 
-    def __init__(self, browser: Any) -> None:
+    def __init__(self, browser: _Owner) -> None:
         self._browser = browser
         # The same functions for all of a browser's tools, so that an agent calls each once.
         self.observe_step = browser._observe_step
         self.release_memory = browser._release_memory
         super().__init__()
 
-    def _source_in(self, script: Script) -> str:
+    def _source_in(self, script: ModuleWriter) -> str:
         """For saving: the source of a dict of this browser's tools by name."""
         settings = self._browser._settings
         if isinstance(settings["context_options"].get("storage_state"), Mapping):

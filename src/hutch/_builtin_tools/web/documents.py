@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from hutch._builtin_tools.web.charsets import body_text
-from hutch._builtin_tools.web.fetch import Reply
+from hutch._builtin_tools.web.fetch import HttpReply
 from hutch._values.extras import require
 
 Checkpoint = Callable[[], None]
@@ -33,7 +33,7 @@ def need(module: str) -> Any:
     return require(module, extra="web", feature="VisitWebpageTool")
 
 
-def to_text(reply: Reply, checkpoint: Checkpoint) -> str:
+def to_text(reply: HttpReply, checkpoint: Checkpoint) -> str:
     kind = reply.media_type
     opening = reply.body[:1024].lstrip()
     if opening.startswith(b"%PDF-") or (kind == "application/pdf" and not opening.startswith(b"<")):

@@ -9,7 +9,7 @@ _FIELDS = {"result-link": "title", "result-snippet": "description"}
 
 
 def parse_results(page: str) -> list[dict[str, str]]:
-    reader = _Reader()
+    reader = _ResultsParser()
     reader.feed(page)
     reader.close()
     return [
@@ -19,7 +19,7 @@ def parse_results(page: str) -> list[dict[str, str]]:
     ]
 
 
-class _Reader(HTMLParser):
+class _ResultsParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.results: list[dict[str, str]] = []

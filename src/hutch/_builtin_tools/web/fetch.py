@@ -32,7 +32,7 @@ class FetchError(ConnectionError):
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     url: str = field(repr=False)
     status: int
     reason: str
@@ -50,12 +50,12 @@ class Fetcher:
     leaves_origin: bool = True
     """Whether a redirect may lead to another server. Not if the request holds a key."""
 
-    def fetch(self, url: URL, json: Any = None) -> Reply:
+    def fetch(self, url: URL, json: Any = None) -> HttpReply:
         """GET `url`, or POST `json` to it."""
         current_token().check()
         return wait(schedule(self._in_time(url, json), shared_loop()))
 
-    async def _in_time(self, url: URL, json: Any) -> Reply:
+    async def _in_time(self, url: URL, json: Any) -> HttpReply:
         import asyncio
 
         import httpx2
@@ -71,7 +71,7 @@ class Fetcher:
             problem = str(error)
         raise FetchError(problem)  # Outside the handler, so that it holds no request with a key.
 
-    async def _follow_redirects(self, url: URL, json: Any) -> Reply:
+    async def _follow_redirects(self, url: URL, json: Any) -> HttpReply:
         import httpx2
 
         cookies = httpx2.Cookies()
@@ -126,14 +126,14 @@ class Fetcher:
             response.request = request
             yield await stack.enter_async_context(aclosing(response))
 
-    async def _read(self, response: Response) -> Reply:
+    async def _read(self, response: Response) -> HttpReply:
         body = bytearray()
         declared = response.headers.get("Content-Length", "")
         self._check_size(int(declared) if declared.isdecimal() else 0)
         async for chunk in response.aiter_bytes():  # Decompressed, a bounded piece at a time.
             body += chunk
             self._check_size(len(body))
-        return Reply(
+        return HttpReply(
             url=str(response.url.copy_with(username=None, password=None)),
             status=response.status_code,
             reason=response.reason_phrase,

@@ -8,7 +8,7 @@ from hutch._builtin_tools.checks import check_choice, check_count, check_text
 from hutch._builtin_tools.web.service import (
     NO_RESULTS,
     SearchError,
-    Service,
+    SearchService,
     api_key_from,
     check_rate_limit,
     link,
@@ -84,13 +84,13 @@ class WebSearchTool(Tool):
     def search_duckduckgo(self, query: str) -> list[dict[str, str]]:
         from hutch._builtin_tools.web.duckduckgo_lite import parse_results
 
-        service = Service("DuckDuckGo", self.endpoint or _ENDPOINTS["duckduckgo"])
+        service = SearchService("DuckDuckGo", self.endpoint or _ENDPOINTS["duckduckgo"])
         return parse_results(service.text({"q": query}))
 
     def search_bing(self, query: str) -> list[dict[str, str]]:
         from xml.etree import ElementTree
 
-        service = Service("Bing", self.endpoint or _ENDPOINTS["bing"])
+        service = SearchService("Bing", self.endpoint or _ENDPOINTS["bing"])
         feed = service.text({"q": query, "format": "rss"})
         with service.reading():
             return [
@@ -100,7 +100,7 @@ class WebSearchTool(Tool):
 
     def search_exa(self, query: str) -> list[dict[str, str]]:
         key = api_key_from("EXA_API_KEY", self.api_key)
-        service = Service("Exa", self.endpoint or _ENDPOINTS["exa"], {"x-api-key": key}, [key])
+        service = SearchService("Exa", self.endpoint or _ENDPOINTS["exa"], {"x-api-key": key}, [key])
         request = {"query": query, "numResults": self.max_results, "contents": {"highlights": True}}
         reply = service.json(body=request)
         with service.reading():

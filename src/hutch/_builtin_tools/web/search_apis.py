@@ -10,7 +10,7 @@ from hutch._builtin_tools.checks import check_choice, check_count, check_text
 from hutch._builtin_tools.web.search import DESCRIPTION, QUERY
 from hutch._builtin_tools.web.service import (
     NO_RESULTS,
-    Service,
+    SearchService,
     api_key_from,
     check_rate_limit,
     header_value,
@@ -65,10 +65,10 @@ class GoogleSearchTool(Tool):
             check_count("filter_year", filter_year)
             request["tbs"] = f"cdr:1,cd_min:01/01/{filter_year},cd_max:12/31/{filter_year}"
         if self.provider == "serpapi":
-            service = Service("SerpApi", self.endpoint, secrets=[self.api_key])
+            service = SearchService("SerpApi", self.endpoint, secrets=[self.api_key])
             reply = service.json({**request, "engine": "google", "api_key": self.api_key})
         else:
-            service = Service("Serper", self.endpoint, {"X-API-KEY": self.api_key}, [self.api_key])
+            service = SearchService("Serper", self.endpoint, {"X-API-KEY": self.api_key}, [self.api_key])
             reply = service.json(body=request)
         with service.reading():
             if hits := reply.get(self.organic_key):
@@ -129,7 +129,7 @@ class ApiWebSearchTool(Tool):
         if self.endpoint == _BRAVE and not self.headers:
             raise ValueError(f"Missing API key. Set {self.api_key_name}, or pass api_key.")
         self._limiter.wait(self.rate_limit)
-        service = Service("The search API", self.endpoint, self.headers, list(self._secrets()))
+        service = SearchService("The search API", self.endpoint, self.headers, list(self._secrets()))
         reply = service.json({**self.params, "q": query})
         with service.reading():
             results = self.extract_results(reply)

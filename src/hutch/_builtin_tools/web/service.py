@@ -34,7 +34,7 @@ class SearchError(RuntimeError):
 
 
 @dataclass(frozen=True, repr=False)
-class Service:
+class SearchService:
     """The programmer chose `endpoint`, so it may be a private address."""
 
     name: str

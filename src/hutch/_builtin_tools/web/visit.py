@@ -8,7 +8,7 @@ import time
 from hutch._builtin_tools.checks import check_count, check_positive
 from hutch._builtin_tools.web import documents
 from hutch._builtin_tools.web.addresses import AddressRule, AllowPrivate
-from hutch._builtin_tools.web.fetch import Fetcher, FetchError, Reply
+from hutch._builtin_tools.web.fetch import Fetcher, FetchError, HttpReply
 from hutch._builtin_tools.web.urls import web_url
 from hutch._control.cancel import CancelToken
 from hutch._control.threads import spawn, wait
@@ -84,7 +84,7 @@ class VisitWebpageTool(Tool):
             raise FetchError(f"{reply.url} answered {reply.status} {reply.reason}.")
         return self._convert(reply, deadline - time.monotonic())
 
-    def _convert(self, reply: Reply, seconds: float) -> str:
+    def _convert(self, reply: HttpReply, seconds: float) -> str:
         conversion = CancelToken()
         try:
             return wait(spawn(documents.to_text, reply, conversion.check), max(seconds, 0))

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from hutch._builtin_tools.checks import check_choice, check_text
-from hutch._builtin_tools.web.service import Service
+from hutch._builtin_tools.web.service import SearchService
 from hutch._tools.tool import Tool
 
 _NOT_IN_TITLES = re.compile(r"[#<>\[\]|{}\x00-\x1f]")  # As a title, "C#" would give the article "C".
@@ -66,7 +66,7 @@ class WikipediaSearchTool(Tool):
         if self.extract_format == "WIKI":
             request["explaintext"] = 1
         endpoint = self.endpoint or f"https://{self.language}.wikipedia.org/w/api.php"
-        service = Service("Wikipedia", endpoint, {"User-Agent": self.user_agent})
+        service = SearchService("Wikipedia", endpoint, {"User-Agent": self.user_agent})
         reply = service.json(request)
         with service.reading():
             if "error" in reply:

@@ -8,7 +8,7 @@ from typing import Any
 from hutch._code.executors.base import SandboxExecutor
 from hutch._code.executors.setup import ExecutorSetup
 from hutch._executors.base import Sandbox
-from hutch._executors.foreign import as_sandbox, is_executor
+from hutch._executors.custom import as_sandbox, is_executor
 
 
 class SandboxFactory:

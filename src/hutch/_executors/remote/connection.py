@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 
 from hutch._control.cancel import current_token
 from hutch._executors.remote import bundle
-from hutch._executors.remote.transit import Transit
+from hutch._executors.remote.transit import TransitTimer
 from hutch._executors.remote.transport import Transport
 from hutch._types.errors import SandboxError
-from hutch._worker.line import Message
+from hutch._worker.control_channel import Message
 from hutch._worker.remote import packets
 from hutch._worker.remote.packets import Packet, Setup, pack
 
@@ -33,31 +33,31 @@ _PACKET_COST = 64
 _MAX_BACKLOG = 80 * packets.WINDOW
 
 
-class Declined(Exception):
+class RelayRefusal(Exception):
     """The relay could not do what was asked, and is none the worse for it."""
 
 
 @dataclass
-class Answer:
+class RelayReply:
     max_bytes: int
     data: bytearray = field(default_factory=bytearray)
     problem: str = ""
     is_whole: threading.Event = field(default_factory=threading.Event)
 
 
-class Connection:
+class RelayConnection:
     """The far side is not trusted: whatever it sends, memory and waiting are bounded."""
 
     def __init__(self, transport: Transport, setup: Setup, patience: float) -> None:
         """The connection counts as lost after `patience` seconds of waiting with no sign of life."""
         self._transport = transport
         self._patience = patience
-        self.transit = Transit(patience)
+        self.transit = TransitTimer(patience)
         self._pid = os.getpid()
         self._outbox: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
         self._inbox: queue.SimpleQueue[Packet | None] = queue.SimpleQueue()
         self._numbers = itertools.count(1)
-        self._answers: dict[int, Answer] = {}
+        self._answers: dict[int, RelayReply] = {}
         self._failure: str | None = None
         self._is_open = False
         self._greeted = threading.Event()
@@ -91,20 +91,20 @@ class Connection:
     def has_more(self) -> bool:
         return self._failure is None and not self._inbox.empty()
 
-    def ask(self, request: Message, data: bytes = b"", *, max_bytes: int = 0) -> Answer:
-        number, answer = next(self._numbers), Answer(max_bytes)
+    def ask(self, request: Message, data: bytes = b"", *, max_bytes: int = 0) -> RelayReply:
+        number, answer = next(self._numbers), RelayReply(max_bytes)
         self._answers[number] = answer
         self.post([pack(packets.ASK, number, json.dumps(request).encode() + b"\n" + data)])
         return answer
 
-    def result(self, answer: Answer, *, cancellable: bool = True) -> bytearray:
-        """Raises `Declined` or `SandboxError`."""
+    def result(self, answer: RelayReply, *, cancellable: bool = True) -> bytearray:
+        """Raises `RelayRefusal` or `SandboxError`."""
         while not answer.is_whole.wait(_CHECK_SECONDS):
             self._check()
             if cancellable:
                 current_token().check()
         if answer.problem:
-            raise Declined(answer.problem)
+            raise RelayRefusal(answer.problem)
         return answer.data
 
     def wait_for_greeting(self) -> None:
@@ -184,7 +184,7 @@ class Connection:
             return
         self._is_open = True
         threading.Thread(target=self._write_all, name="hutch-remote-out", daemon=True).start()
-        stream, splitter = self._after_greeting(), packets.Splitter(packets.CHUNK)
+        stream, splitter = self._after_greeting(), packets.PacketSplitter(packets.CHUNK)
         try:
             for data in _from_text(stream) if self._transport.is_text else stream:
                 for packet in splitter.feed(data):

@@ -8,14 +8,16 @@ import threading
 from collections.abc import Callable
 
 from hutch._executors.remote import transfer
-from hutch._executors.remote.connection import Connection
-from hutch._executors.remote.mirror import Mirror
+from hutch._executors.remote.connection import RelayConnection
+from hutch._executors.remote.mirror import WorkspaceMirror
 from hutch._executors.working_folder import AskFolders, DirectFolder
 from hutch._worker.workfiles import regular_files, version_of
 
 
 class CopiedFolder(DirectFolder):
-    def __init__(self, mirror: Mirror, ask_folders: AskFolders, connection: Callable[[], Connection]) -> None:
+    def __init__(
+        self, mirror: WorkspaceMirror, ask_folders: AskFolders, connection: Callable[[], RelayConnection]
+    ) -> None:
         super().__init__(lambda: os.path.join(mirror.workspace.private, "for-tools"), ask_folders)
         self._mirror = mirror
         self._connection = connection

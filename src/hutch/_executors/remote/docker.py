@@ -15,7 +15,7 @@ from hutch._executors import options as checks
 from hutch._executors.options import MB, StrPath, in_bytes
 from hutch._executors.remote import packages as installing
 from hutch._executors.remote.command import check_words
-from hutch._executors.remote.engine import ContainerTransport, Engine, Image
+from hutch._executors.remote.engine import ContainerEngine, ContainerImage, ContainerTransport
 from hutch._executors.remote.sandbox import RemoteOptions, RemoteSandbox
 from hutch._executors.remote.shared_folder import SharedFolder
 from hutch._executors.remote.transport import Transport
@@ -106,8 +106,8 @@ class DockerSandbox(RemoteSandbox):
         self._cpus = cpus and min(cpus, os.cpu_count() or cpus)  # Docker refuses more than there are.
         self._run_args = [*_as_flags(container_run_kwargs or {}), *check_words("run_args", run_args)]
         self._mounts = self._mount_all(mounts)
-        self._image = Image(
-            Engine.find(None if engine is None else os.fspath(engine)),
+        self._image = ContainerImage(
+            ContainerEngine.find(None if engine is None else os.fspath(engine)),
             base,
             python,
             wanted,

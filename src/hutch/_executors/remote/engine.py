@@ -39,11 +39,11 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Engine:
+class ContainerEngine:
     program: str
 
     @classmethod
-    def find(cls, choice: str | None) -> Engine:
+    def find(cls, choice: str | None) -> ContainerEngine:
         if choice is not None:
             if program := shutil.which(choice):
                 return cls(program)
@@ -84,21 +84,21 @@ class Engine:
 
 
 @functools.cache
-def _answers(engine: Engine) -> bool:
+def _answers(engine: ContainerEngine) -> bool:
     """Docker's client is often installed where no daemon runs."""
     return not engine.call("version").returncode
 
 
 @functools.cache
-def _is_podman_in_disguise(engine: Engine) -> bool:
+def _is_podman_in_disguise(engine: ContainerEngine) -> bool:
     return "podman" in engine.call("--version").stdout.lower()
 
 
 @dataclass
-class Image:
+class ContainerImage:
     """An image, and what to build on it. Building is done once, and found again by a hash of its recipe."""
 
-    engine: Engine
+    engine: ContainerEngine
     base: str
     python: str
     packages: list[str]
@@ -179,7 +179,7 @@ class ContainerTransport(ProcessTransport):
 
     start_seconds = 900  # The engine may have an image to fetch.
 
-    def __init__(self, image: Image, flags: Sequence[str]) -> None:
+    def __init__(self, image: ContainerImage, flags: Sequence[str]) -> None:
         self._image = image
         self._name = f"hutch-{os.urandom(8).hex()}"
         super().__init__([image.engine.program, "run", "--rm", "--interactive", "--name", self._name, *flags])

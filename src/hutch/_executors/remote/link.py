@@ -8,10 +8,10 @@ import weakref
 from typing import Any, cast
 
 from hutch._executors.link import CHANNEL_BROKE, Arrival, Link
-from hutch._executors.remote.connection import Connection
+from hutch._executors.remote.connection import RelayConnection
 from hutch._types.errors import SandboxError
 from hutch._worker import frames
-from hutch._worker.line import Message
+from hutch._worker.control_channel import Message
 from hutch._worker.remote import packets
 from hutch._worker.remote.packets import CHUNK, pack
 
@@ -49,7 +49,7 @@ class _Bytes:
 
 
 class RemoteLink(Link):
-    def __init__(self, connection: Connection, memory: int | None) -> None:
+    def __init__(self, connection: RelayConnection, memory: int | None) -> None:
         self.connection = connection
         self._max_frame = min(frames.MAX_BYTES, 2 * (memory or frames.MAX_BYTES))
         self._channel = 0

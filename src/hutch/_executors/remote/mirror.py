@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from hutch._executors import inputs
 from hutch._executors.remote import transfer
-from hutch._executors.remote.connection import Connection
+from hutch._executors.remote.connection import RelayConnection
 from hutch._executors.remote.shared_folder import SharedFolder
 from hutch._types.errors import SandboxError
 from hutch._worker.workfiles import make_way
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hutch._executors.workspace import Workspace
 
 
-class Mirror:
+class WorkspaceMirror:
     """Input files go out; written files come back when they are asked for, and only if they have changed.
 
     A sandbox that replaces a lost one gets both kinds.
@@ -103,7 +103,7 @@ class Mirror:
         self._queue(self._names())
         self._fetched = {}
 
-    def push(self, connection: Connection) -> None:
+    def push(self, connection: RelayConnection) -> None:
         waiting = set(self._unsent)
         try:
             transfer.upload(connection, self._unsent)
@@ -112,7 +112,7 @@ class Mirror:
                 self._inputs.pop(name, None)
             raise
 
-    def pull(self, connection: Connection) -> None:
+    def pull(self, connection: RelayConnection) -> None:
         if self._shared:
             return
         listing = transfer.list_files(connection, {"op": "written"}, self.max_bytes)

@@ -14,11 +14,18 @@ from typing import Any, Self, get_args
 from hutch._executors import options
 from hutch._executors.isolated import IsolatedSandbox
 from hutch._executors.link import Link
-from hutch._executors.options import DEFAULT_MAX_OUTPUT, Isolation, Limits, SandboxOptions, StrPath, in_bytes
-from hutch._executors.remote.connection import Connection
+from hutch._executors.options import (
+    DEFAULT_MAX_OUTPUT,
+    Isolation,
+    SandboxLimits,
+    SandboxOptions,
+    StrPath,
+    in_bytes,
+)
+from hutch._executors.remote.connection import RelayConnection
 from hutch._executors.remote.copied_folder import CopiedFolder
 from hutch._executors.remote.link import RemoteLink
-from hutch._executors.remote.mirror import Mirror
+from hutch._executors.remote.mirror import WorkspaceMirror
 from hutch._executors.remote.shared_folder import SharedFolder
 from hutch._executors.remote.transport import Transport
 from hutch._executors.worker_session import WorkerSession
@@ -49,7 +56,7 @@ class RemoteSandbox(IsolatedSandbox):
         if unknown := sorted(given.keys() - RemoteOptions.__optional_keys__):
             raise TypeError(f"{type(self).__name__} has no option called {', '.join(unknown)}.")
         kept = given.get("max_print_outputs_length")
-        limits = Limits(
+        limits = SandboxLimits(
             given.get("timeout_seconds", 30),
             given.get("memory_mb", 2048),
             given.get("disk_mb", 1024),
@@ -131,7 +138,7 @@ class RemoteSandbox(IsolatedSandbox):
 
     def _connect(self) -> Link:
         self._mirror.begin_again()
-        connection = Connection(self._transport(), self._setup(), self._patience)
+        connection = RelayConnection(self._transport(), self._setup(), self._patience)
         return RemoteLink(connection, in_bytes(self._limits.memory_mb))
 
     def _setup(self) -> Setup:
@@ -175,7 +182,9 @@ class RemoteSandbox(IsolatedSandbox):
             logger.warning("Only the %s sandbox confines the code. Inside it: %s", self._boundary, reason)
 
     def _leave_workspace(self) -> None:
-        mirror = self._mirror = Mirror(shared := self._shared_folder(), in_bytes(self._limits.disk_mb))
+        mirror = self._mirror = WorkspaceMirror(
+            shared := self._shared_folder(), in_bytes(self._limits.disk_mb)
+        )
         this = weakref.proxy(self)  # With no cycle, an executor that is dropped ends its sandbox at once.
         folder = (
             DirectFolder(lambda: mirror.workspace.path, lambda: this._ask_folders())
@@ -216,7 +225,7 @@ class RemoteSandbox(IsolatedSandbox):
             self._mirror.pull(_connection(session))
 
 
-def _connection(session: WorkerSession) -> Connection:
+def _connection(session: WorkerSession) -> RelayConnection:
     assert isinstance(session.link, RemoteLink)
     return session.link.connection
 

@@ -10,10 +10,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from hutch._executors.remote.connection import Answer, Connection, Declined
+from hutch._executors.remote.connection import RelayConnection, RelayRefusal, RelayReply
 from hutch._types.errors import SandboxError
+from hutch._worker.control_channel import Message
 from hutch._worker.folders import remove_tree
-from hutch._worker.line import Message
 from hutch._worker.remote.files import Origin
 from hutch._worker.workfiles import open_within
 
@@ -26,12 +26,14 @@ _IN_FLIGHT = 16
 _MAX_LISTING = 64 << 20
 
 
-def list_files(connection: Connection, request: Message, max_bytes: int | None) -> dict[str, tuple[int, str]]:
+def list_files(
+    connection: RelayConnection, request: Message, max_bytes: int | None
+) -> dict[str, tuple[int, str]]:
     """Each file's size, and a text that changes whenever the file does."""
     try:
         told = json.loads(connection.result(connection.ask(request, max_bytes=_MAX_LISTING)))
         listing = {name: (max(0, int(size)), str(mark)) for name, (size, mark) in told.items()}
-    except (Declined, ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (RelayRefusal, ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise SandboxError(f"The sandbox's files could not be listed: {error}") from None
     total = sum(size for size, _ in listing.values())
     if max_bytes is not None and total > max_bytes:
@@ -39,25 +41,25 @@ def list_files(connection: Connection, request: Message, max_bytes: int | None) 
     return listing
 
 
-def download(connection: Connection, sizes: Mapping[str, int], folder: str) -> Iterator[str]:
+def download(connection: RelayConnection, sizes: Mapping[str, int], folder: str) -> Iterator[str]:
     """Yields each name once its file is whole."""
     for name, pieces in itertools.groupby(_ahead(_reads(connection, sizes)), lambda pair: pair[0]):
-        with contextlib.suppress(Declined):  # A thread of the code has removed it since.
+        with contextlib.suppress(RelayRefusal):  # A thread of the code has removed it since.
             _save(folder, name, (connection.result(answer) for _, answer in pieces))
             yield name
 
 
-def upload(connection: Connection, files: Sources) -> None:
+def upload(connection: RelayConnection, files: Sources) -> None:
     """Takes out of `files` those that are sent, or the one that fails, lest every later step fail too."""
     for name, answer in _ahead(_writes(connection, files)):
         try:
             connection.result(answer)
-        except Declined as problem:
+        except RelayRefusal as problem:
             raise _given_up(files, name, problem) from None
     files.clear()
 
 
-def _writes(connection: Connection, files: Sources) -> Iterator[tuple[str, Answer]]:
+def _writes(connection: RelayConnection, files: Sources) -> Iterator[tuple[str, RelayReply]]:
     for name, (source, origin) in list(files.items()):
         try:
             with open(source, "rb") as file:
@@ -88,7 +90,7 @@ def _save(folder: str, name: str, pieces: Iterable[bytearray]) -> None:
         raise SandboxError(f"The sandbox's file {name[:200]!r} could not be copied: {error}") from None
 
 
-def _reads(connection: Connection, sizes: Mapping[str, int]) -> Iterator[tuple[str, Answer]]:
+def _reads(connection: RelayConnection, sizes: Mapping[str, int]) -> Iterator[tuple[str, RelayReply]]:
     for name, size in sizes.items():
         for offset in range(0, size or 1, _PIECE):
             wanted = min(_PIECE, size - offset)

@@ -6,7 +6,7 @@ import time
 _LEAST_BYTES_PER_SECOND = 50_000
 
 
-class Transit:
+class TransitTimer:
     """Runs from when a frame leaves until the echo of the latest one is back."""
 
     def __init__(self, patience: float) -> None:

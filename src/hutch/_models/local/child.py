@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hutch._models.foreign import member
+from hutch._models.conversion import member
 from hutch._models.local import weights
 from hutch._models.local.prompt import fit_to_template
 from hutch._types.errors import ModelError

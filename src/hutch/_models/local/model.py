@@ -9,8 +9,8 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Any
 
+from hutch._models.conversion import call_pieces, finish_reason
 from hutch._models.deltas import until_stop
-from hutch._models.foreign import call_pieces, finish_reason
 from hutch._models.history import Message
 from hutch._models.local.engine import EngineProcess
 from hutch._models.streaming import StreamingModel

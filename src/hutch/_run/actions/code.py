@@ -16,12 +16,12 @@ from hutch._code.toolbox import Toolbox
 from hutch._executors.base import StepHooks
 from hutch._executors.reply import holds_repr
 from hutch._executors.stored import holds_unrestorable
-from hutch._loop.answers import Answers
 from hutch._memory.state import Inputs
 from hutch._models.stops import action_stops
 from hutch._parsing.code_replies import CodeReplies
 from hutch._prompts import notices
 from hutch._run.actions.base import Action, Steps
+from hutch._run.answers import AnswerChecker
 from hutch._run.checkpoints import Checkpoints
 from hutch._run.conversation import Conversation
 from hutch._run.publisher import Emitter
@@ -37,7 +37,7 @@ class CodeActions:
     emit: Emitter
     checkpoints: Checkpoints | None
     replies: CodeReplies
-    answers: Answers
+    answers: AnswerChecker
     agent_state: Mapping[str, Any]
     output_chars: int | None
     _doubtful: set[str] | None = field(default_factory=set)

@@ -12,8 +12,8 @@ import hutch
 from hutch._tools import hints
 from hutch._tools.binding import Binder
 from hutch._tools.names import identifiers
-from hutch._tools.render import Writer
 from hutch._tools.schema import annotation_for, properties_of
+from hutch._tools.signatures import SignatureWriter
 
 
 class SchemaTool(hutch.Tool):  # By its public name, since `Tool.from_space` and the like import this.
@@ -51,7 +51,7 @@ class SchemaTool(hutch.Tool):  # By its public name, since `Tool.from_space` and
     @cached_property
     def _binder(self) -> Binder:
         interface = self._interface()
-        return Binder(self.name, interface, lambda: Writer().signature(self.name, interface))
+        return Binder(self.name, interface, lambda: SignatureWriter().signature(self.name, interface))
 
     def _takes_null(self, name: str) -> bool:
         """Whether None is a value to send. Otherwise it stands for an argument left out."""

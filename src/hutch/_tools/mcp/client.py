@@ -9,7 +9,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hutch._control.threads import schedule, wait
-from hutch._tools.mcp.server import Server
+from hutch._tools.mcp.server import McpServerConfig
 from hutch._tools.mcp.tool import MCPTool
 from hutch._tools.names import identifier
 from hutch._tools.tool import Tool
@@ -18,7 +18,7 @@ from hutch._values.extras import require
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-    from hutch._tools.mcp.connection import Connection
+    from hutch._tools.mcp.connection import McpConnection
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class MCPClient:
         timeout: float | None = None,
     ) -> None:
         given = server_parameters if isinstance(server_parameters, list | tuple) else [server_parameters]
-        self._servers = [Server.parse(parameters) for parameters in given]
+        self._servers = [McpServerConfig.parse(parameters) for parameters in given]
         options = dict(adapter_kwargs or {})
         if unknown := sorted(options.keys() - _ADAPTER_OPTIONS):
             raise TypeError(f"adapter_kwargs takes {' and '.join(_ADAPTER_OPTIONS)}, not {unknown}.")
@@ -61,20 +61,20 @@ class MCPClient:
         self._structured = structured_output is not False
         self._lock = threading.RLock()
         self._loop: AbstractEventLoop | None = None
-        self._connections: list[Connection] = []
+        self._connections: list[McpConnection] = []
         self._tools: list[Tool] | None = None
         self.connect()
 
     def connect(self) -> None:
         """Connect, unless already connected. Tools from before a `disconnect` work again."""
         require("mcp", extra="mcp", feature="MCPClient")
-        from hutch._tools.mcp.connection import Connection
+        from hutch._tools.mcp.connection import McpConnection
 
         with self._lock:
             if self._loop is not None:
                 return
             self._loop = _start_loop()
-            self._connections = [Connection(server, self._connect_timeout) for server in self._servers]
+            self._connections = [McpConnection(server, self._connect_timeout) for server in self._servers]
             atexit.register(self.disconnect)
             try:
                 listings = self._run(_together([one.list_tools() for one in self._connections]))
@@ -182,7 +182,7 @@ async def _together(coroutines: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
     return await asyncio.gather(*coroutines)
 
 
-async def _shut_down(connections: Sequence[Connection]) -> None:
+async def _shut_down(connections: Sequence[McpConnection]) -> None:
     """Close the sessions, then end whatever is left on the loop."""
     import asyncio
 

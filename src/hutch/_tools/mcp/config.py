@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hutch._tools.mcp.client import MCPClient
-from hutch._tools.mcp.server import Server
+from hutch._tools.mcp.server import McpServerConfig
 from hutch._tools.tool import Tool
 from hutch._values.decoding import DecodingError, decode
 
@@ -34,7 +34,7 @@ def load_mcp_config(path: str | os.PathLike[str]) -> Iterator[list[Tool]]:
         yield tools
 
 
-def read_servers(path: Path) -> list[Server]:
+def read_servers(path: Path) -> list[McpServerConfig]:
     entries = _server_entries(_read_json(path))
     if not isinstance(entries, dict) or not entries:
         raise ValueError(
@@ -84,7 +84,7 @@ def _server_entries(document: Any) -> Any:
     return keys.get("mcpservers") or keys.get("servers") or _server_entries(keys.get("mcp"))
 
 
-def _read_server(name: str, entry: Any) -> Server | None:
+def _read_server(name: str, entry: Any) -> McpServerConfig | None:
     if not isinstance(entry, dict):
         raise ValueError('it must be an object with "command" or "url".')
     options = {_OTHER_SPELLINGS.get(key, key): value for key, value in _folded(entry).items()}
@@ -98,7 +98,7 @@ def _read_server(name: str, entry: Any) -> Server | None:
     ):
         logger.warning("MCP server %r: hutch does not use the settings %s.", name, unknown)
     given = {key: _expand(value) for key, value in options.items() if key in _KEYS and value}
-    return Server.parse(given, name, timeout)
+    return McpServerConfig.parse(given, name, timeout)
 
 
 def _expand(value: Any) -> Any:

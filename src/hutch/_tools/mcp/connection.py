@@ -14,7 +14,7 @@ import httpx2
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from hutch._tools.mcp.server import Server
+from hutch._tools.mcp.server import McpServerConfig
 from hutch._values.text import printable
 
 T = TypeVar("T")
@@ -29,10 +29,10 @@ class _Undelivered(ConnectionError):
     """The server did not act on a request, so it is safe to send again."""
 
 
-class _Session:
+class _McpSession:
     """One life of a connection. A single task holds it open, since the SDK's task groups demand that."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: McpServerConfig) -> None:
         self._server = server
         self._ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._ending = asyncio.Event()
@@ -126,11 +126,11 @@ def _first_cause(error: BaseException) -> BaseException:
     return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-class Connection:
-    def __init__(self, server: Server, connect_timeout: float) -> None:
+class McpConnection:
+    def __init__(self, server: McpServerConfig, connect_timeout: float) -> None:
         self.server = server
         self._connect_timeout = connect_timeout
-        self._session: _Session | None = None
+        self._session: _McpSession | None = None
         self._lock = asyncio.Lock()
         self._is_closed = False
         self._is_suspect = False
@@ -172,7 +172,7 @@ class Connection:
         self._is_suspect = False
         return result
 
-    async def _live_session(self) -> _Session:
+    async def _live_session(self) -> _McpSession:
         async with self._lock:
             if self._session is not None and (self._session.is_over or await self._is_stuck(self._session)):
                 await self._session.close()
@@ -180,7 +180,7 @@ class Connection:
             if self._is_closed:
                 raise ConnectionError(f"{self.server.label} was disconnected.")
             if self._session is None:
-                self._session, self._is_suspect = _Session(self.server), False
+                self._session, self._is_suspect = _McpSession(self.server), False
             try:
                 await asyncio.wait_for(self._session.started(), self._connect_timeout)
             except TimeoutError:
@@ -191,7 +191,7 @@ class Connection:
                 ) from None
             return self._session
 
-    async def _is_stuck(self, session: _Session) -> bool:
+    async def _is_stuck(self, session: _McpSession) -> bool:
         """One slow tool is no reason to lose the server's state, so ask it something easy first."""
         if not self._is_suspect:
             return False

@@ -26,7 +26,7 @@ _LOST_SESSION = re.compile(rb"valid session|session not found|server not initial
 
 
 @dataclass(frozen=True)
-class Server:
+class McpServerConfig:
     """`name` is the server's key in a configuration file; `timeout` its own limit for a call."""
 
     transport: str
@@ -35,9 +35,9 @@ class Server:
     timeout: float | None = None
 
     @classmethod
-    def parse(cls, parameters: Any, name: str = "", timeout: float | None = None) -> Server:
+    def parse(cls, parameters: Any, name: str = "", timeout: float | None = None) -> McpServerConfig:
         """From `StdioServerParameters`, a dict with `command` or `url`, or a URL."""
-        if isinstance(parameters, Server):
+        if isinstance(parameters, McpServerConfig):
             return parameters
         if isinstance(parameters, str):
             parameters = {"url": parameters}

@@ -16,7 +16,7 @@ from typing import Any
 
 import hutch
 from hutch._tools.saving import keys
-from hutch._tools.saving.script import Script
+from hutch._tools.saving.module_writer import ModuleWriter
 from hutch._tools.saving.source import Unsavable, is_function_tool
 from hutch._values.secrets import is_secret
 
@@ -75,14 +75,14 @@ def write_files(folder: str | Path, files: Mapping[str, str]) -> None:
 
 
 def _code_of(saved: Any) -> str:
-    script = Script()
+    script = ModuleWriter()
     preamble = "" if isinstance(saved, hutch.Tool) else _foreign_code(saved)
     recipe = f"SAVED_TOOL = {recipe_of(saved, script)}\n"
     body = "\n\n\n".join(filter(None, [preamble, script.text(), recipe]))
     return f"{HEADER}{FORMAT_VERSION}\n{body}"
 
 
-def recipe_of(saved: Any, script: Script) -> str:
+def recipe_of(saved: Any, script: ModuleWriter) -> str:
     """The source of a dict that says how to make the tool. What it needs is added to `script`."""
     if hasattr(saved, "_source_in"):
         make, args = f"{saved._source_in(script)}.get", [repr(type(saved).name)]
@@ -111,7 +111,7 @@ def recipe_of(saved: Any, script: Script) -> str:
     return f"{{\n{recipe}}}"
 
 
-def _mapping(script: Script, values: Mapping[str, Any], kind: str) -> str:
+def _mapping(script: ModuleWriter, values: Mapping[str, Any], kind: str) -> str:
     lines = [
         f"        {name!r}: {script.named(name, value, f'its {kind} `{name}`')},\n"
         for name, value in values.items()
@@ -154,7 +154,7 @@ def _recipe(saved: Any) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
 
 def _is_plain(name: str, value: Any) -> bool:
     try:
-        Script().named(name, value, name)
+        ModuleWriter().named(name, value, name)
     except Unsavable:
         return False
     return True

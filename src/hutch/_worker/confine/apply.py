@@ -6,8 +6,8 @@ import struct
 import sys
 from typing import Any
 
-from ..line import Line
-from ..spec import Spec
+from ..control_channel import ControlChannel
+from ..spec import SandboxSpec
 from . import landlock, seccomp
 from .grants import grants_for
 from .libc import syscall
@@ -30,15 +30,15 @@ def mechanisms(isolation: str) -> list[str]:
     return ["seatbelt"] if sys.platform == "darwin" else ["landlock", "bubblewrap"]
 
 
-def policy_for(spec: Spec, mechanism: str) -> seccomp.Policy:
+def policy_for(spec: SandboxSpec, mechanism: str) -> seccomp.SeccompPolicy:
     abi = landlock.kernel_abi() if mechanism == "landlock" else 0
     if spec["max_landlock_abi"] is not None:
         abi = min(abi, spec["max_landlock_abi"])
     mediated = spec["mediate"] and seccomp.can_mediate()
-    return seccomp.Policy(spec["allow_network"], spec["allow_subprocess"], abi, mediated)
+    return seccomp.SeccompPolicy(spec["allow_network"], spec["allow_subprocess"], abi, mediated)
 
 
-def preparation(spec: Spec, mechanism: str) -> seccomp.Policy | None:
+def preparation(spec: SandboxSpec, mechanism: str) -> seccomp.SeccompPolicy | None:
     """What a spare worker can take on ahead of time. It then suits only sandboxes with the same."""
     if mechanism != "landlock" or not NUMBERS or not landlock.kernel_abi():
         return None
@@ -46,7 +46,7 @@ def preparation(spec: Spec, mechanism: str) -> seccomp.Policy | None:
     return policy if policy.landlock_abi else None
 
 
-def prepare(policy: seccomp.Policy) -> None:
+def prepare(policy: seccomp.SeccompPolicy) -> None:
     landlock.common_ruleset(policy.landlock_abi, policy.allow_network, policy.allow_subprocess)
     seccomp.install(policy)
 
@@ -57,7 +57,7 @@ def _lower(limit: int, value: int, reserve: int = 0) -> None:
     resource.setrlimit(limit, (value - reserve, value))
 
 
-def _set_limits(spec: Spec) -> None:
+def _set_limits(spec: SandboxSpec) -> None:
     _lower(resource.RLIMIT_CORE, 0)
     _lower(resource.RLIMIT_NOFILE, _OPEN_FILES, reserve=_FOR_CHECKPOINTS)
     if spec["disk"] is not None:
@@ -65,7 +65,7 @@ def _set_limits(spec: Spec) -> None:
         _lower(resource.RLIMIT_FSIZE, spec["disk"] + 1)
 
 
-def _confine_linux(spec: Spec, mechanism: str, line: Line) -> dict[str, Any]:
+def _confine_linux(spec: SandboxSpec, mechanism: str, line: ControlChannel) -> dict[str, Any]:
     if not NUMBERS or sys.maxsize < 2**32:
         raise ConfinementError(f"the seccomp filter covers 64-bit x86 and Arm, not {MACHINE}")
     policy = policy_for(spec, mechanism)
@@ -83,7 +83,7 @@ def _confine_linux(spec: Spec, mechanism: str, line: Line) -> dict[str, Any]:
     return {"landlock_abi": policy.landlock_abi or None, "seccomp": True, "mediated": listener is not None}
 
 
-def confine(spec: Spec, mechanism: str, canary: Canary, line: Line) -> dict[str, Any]:
+def confine(spec: SandboxSpec, mechanism: str, canary: Canary, line: ControlChannel) -> dict[str, Any]:
     """Apply `mechanism`, prove it, and say what is enforced."""
     _set_limits(spec)
     enforced = {"isolation": mechanism, "landlock_abi": None, "seccomp": False, "mediated": False}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..spec import Spec
+from ..spec import SandboxSpec
 
 _LIBRARIES = """
 /lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/local/lib64 /nix/store /etc/ld.so.cache
@@ -70,10 +70,10 @@ def system_paths(
     return kept
 
 
-def grants_for(spec: Spec) -> Grants:
+def grants_for(spec: SandboxSpec) -> Grants:
     system = system_paths(spec["allow_network"], spec["allow_subprocess"])
     return Grants([*system, *spec["read"]], writable(spec), spec["listed"])
 
 
-def writable(spec: Spec) -> list[str]:
+def writable(spec: SandboxSpec) -> list[str]:
     return [spec["workspace"], spec["scratch"], *spec["write"]]

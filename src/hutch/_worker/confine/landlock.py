@@ -6,7 +6,7 @@ import stat
 import struct
 import sys
 
-from ..spec import Spec
+from ..spec import SandboxSpec
 from .grants import DEVICES, system_paths, writable
 from .libc import syscall
 
@@ -60,7 +60,7 @@ def common_ruleset(abi: int, allow_network: bool, allow_subprocess: bool) -> int
     return ruleset
 
 
-def restrict(spec: Spec, abi: int) -> None:
+def restrict(spec: SandboxSpec, abi: int) -> None:
     """Confine the calling thread for good, using no feature newer than `abi`."""
     ruleset = common_ruleset(abi, spec["allow_network"], spec["allow_subprocess"])
     usable = _usable_rights(abi, spec["allow_subprocess"])

@@ -73,7 +73,7 @@ _KEEP_SPECULATION = 4
 _DENY = fail(errno.EPERM)
 
 
-class Policy(NamedTuple):
+class SeccompPolicy(NamedTuple):
     allow_network: bool
     allow_subprocess: bool
     landlock_abi: int
@@ -96,7 +96,7 @@ def _opening(flags: int) -> Rule:
     return When(flags, odd_modes, fail(errno.EACCES), rest, mask=_ACCESS_MODE | _TRUNCATING)
 
 
-def _file_rules(policy: Policy) -> dict[str, Rule]:
+def _file_rules(policy: SeccompPolicy) -> dict[str, Rule]:
     ask_or_deny = ASK if policy.mediated else _DENY
     return {
         "open": _opening(1),
@@ -112,7 +112,7 @@ def _file_rules(policy: Policy) -> dict[str, Rule]:
     }
 
 
-def _process_rules(policy: Policy) -> dict[str, Rule]:
+def _process_rules(policy: SeccompPolicy) -> dict[str, Rule]:
     fork = ASK if policy.mediated else ALLOW
     thread_or_fork = When(0, (_CLONE_THREAD,), ALLOW, fork, mask=_CLONE_THREAD)
     scoped = ALLOW if policy.landlock_abi >= landlock.SIGNALS_ABI else _DENY
@@ -126,7 +126,7 @@ def _process_rules(policy: Policy) -> dict[str, Rule]:
     }
 
 
-def _socket_rules(policy: Policy) -> dict[str, Rule]:
+def _socket_rules(policy: SeccompPolicy) -> dict[str, Rule]:
     # Unix sockets stay shut even with the network: they lead to Docker, D-Bus and ssh-agent.
     # Half of a datagram pair could be aimed at any of them; half of a stream pair cannot.
     streams = When(1, (socket.SOCK_STREAM,), ALLOW, _DENY, mask=_SOCKET_TYPE)
@@ -138,7 +138,7 @@ def _socket_rules(policy: Policy) -> dict[str, Rule]:
     }
 
 
-def rules(policy: Policy) -> dict[str, Rule]:
+def rules(policy: SeccompPolicy) -> dict[str, Rule]:
     return {
         **_each(_FILES + _WAITING + _MEMORY + _OWN_PROCESS + _FACTS + _OPEN_SOCKETS, ALLOW),
         **_each(_CONFINING, ALLOW),
@@ -151,7 +151,7 @@ def rules(policy: Policy) -> dict[str, Rule]:
 
 
 @functools.cache
-def program(policy: Policy, machine: str = MACHINE) -> bytes:
+def program(policy: SeccompPolicy, machine: str = MACHINE) -> bytes:
     known = numbers(machine)
     by_number = {known[name]: rule for name, rule in rules(policy).items() if name in known}
     return bpf.assemble(AUDIT_ARCH[machine], by_number, default=fail(errno.ENOSYS))
@@ -171,7 +171,7 @@ def _load(code: bytes, flags: int) -> int:
 
 
 @functools.cache
-def install(policy: Policy) -> int | None:
+def install(policy: SeccompPolicy) -> int | None:
     """Filter this thread for good. Returns the descriptor on which the kernel asks, if it does."""
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     if policy.mediated:

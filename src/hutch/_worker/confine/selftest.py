@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from typing import TypedDict
 
-from ..spec import Spec
+from ..spec import SandboxSpec
 from .grants import Grants, is_within
 
 _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -24,7 +24,7 @@ def _bind() -> None:
         server.bind(("127.0.0.1", 0))
 
 
-def _probes(spec: Spec, grants: Grants, canary: Canary) -> dict[str, Callable[[], object]]:
+def _probes(spec: SandboxSpec, grants: Grants, canary: Canary) -> dict[str, Callable[[], object]]:
     file = canary["file"]
     probes: dict[str, Callable[[], object]] = {}
     if not is_within(file, grants.write):
@@ -39,7 +39,7 @@ def _probes(spec: Spec, grants: Grants, canary: Canary) -> dict[str, Callable[[]
     return probes
 
 
-def breaches(spec: Spec, grants: Grants, canary: Canary, *, hidden: bool) -> list[str]:
+def breaches(spec: SandboxSpec, grants: Grants, canary: Canary, *, hidden: bool) -> list[str]:
     """What this process can do and must not. With `hidden`, a canary that is not there counts as safe."""
     found = []
     for action, attempt in _probes(spec, grants, canary).items():

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ..spec import Spec
+from ..spec import SandboxSpec
 from .grants import DEVICES, grants_for
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -17,7 +17,7 @@ def _python_files() -> list[str]:
     return chain
 
 
-def bubblewrap_command(program: str, spec: Spec) -> list[str]:
+def bubblewrap_command(program: str, spec: SandboxSpec) -> list[str]:
     """Mounts that show only the granted paths. The worker adds its seccomp filter itself.
 
     Process ids are shared with the supervisor, which must measure and kill by them. That gives nothing
@@ -44,7 +44,7 @@ def _under(path: str, roots: list[str]) -> bool:
     return any(path.startswith(root.rstrip("/") + "/") for root in roots)
 
 
-def seatbelt_command(program: str, spec: Spec) -> list[str]:
+def seatbelt_command(program: str, spec: SandboxSpec) -> list[str]:
     """Paths go in as parameters, so that no file name is ever read as part of the profile."""
     parameters: list[str] = []
 

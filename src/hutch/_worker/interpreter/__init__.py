@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from .policy import DEFAULT_IMPORTS
 
 if TYPE_CHECKING:
-    from .core import Interpreter, Outcome
+    from .core import CodeResult, Interpreter
 
-__all__ = ["DEFAULT_IMPORTS", "Interpreter", "Outcome"]
+__all__ = ["DEFAULT_IMPORTS", "CodeResult", "Interpreter"]
 
 
 def __getattr__(name: str) -> Any:

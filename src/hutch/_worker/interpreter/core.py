@@ -18,11 +18,11 @@ from typing import Any, NoReturn, TypeVar
 from . import rewrite
 from .display import cut, describe, display, glimpse
 from .figures import Figures
-from .halting import Brake, Halt
 from .parallel import parallel
 from .pictures import is_image
 from .policy import ImportPolicy
-from .toolbox import FINAL_ANSWER, Answer, CallTool, Toolbox
+from .stopping import StepStopper, StopStep
+from .toolbox import FINAL_ANSWER, CallTool, GivenAnswer, ToolNamespace
 from .tracebacks import FILENAME_PREFIX, Tracebacks
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ _MIN_ERROR_LENGTH = 2000
 
 
 @dataclass
-class Outcome:
+class CodeResult:
     """How a piece of code ended. `display` is None when there is no value to show."""
 
     value: Any = None
@@ -75,7 +75,7 @@ class Interpreter:
         self._max_operations = max_operations
         self._max_output = max_output
         self._operations = itertools.count(1)
-        self._brake = Brake()
+        self._stopper = StepStopper()
         self.figures = Figures(not own_main, workspace)
         self._last: tuple[Any, bool] = (None, False)
         self._module_name = "__main__" if own_main else f"hutch_code_{id(self):x}"
@@ -86,7 +86,9 @@ class Interpreter:
         self.builtins: dict[str, Any] = {**vars(builtins), **_MATH}
         """Python's builtins, the tools, and the helpers that rewritten code calls."""
         self.namespace["__builtins__"] = self.builtins
-        self._toolbox = Toolbox(self.namespace, call_tool and self._keeping_figures(call_tool), self._brake)
+        self._toolbox = ToolNamespace(
+            self.namespace, call_tool and self._keeping_figures(call_tool), self._stopper
+        )
         self.builtins.update(self._helpers())
 
     def set_tools(self, tools: Mapping[str, str]) -> None:
@@ -111,13 +113,13 @@ class Interpreter:
 
     def interrupt(self, reason: BaseException) -> None:
         """From another thread, end the running step as soon as Python can, and have `run` raise `reason`."""
-        self._brake.pull(reason)
+        self._stopper.pull(reason)
 
     def shielded(self, function: Callable[..., T], *args: Any) -> T:
         """Call back into the host from within a step, as tools are called: safe from being interrupted."""
-        return self._brake.shielded(function, *args)
+        return self._stopper.shielded(function, *args)
 
-    def run(self, code: str) -> Outcome:
+    def run(self, code: str) -> CodeResult:
         # Named by content, so that a function restored from a snapshot is never shown with other lines.
         filename = f"{FILENAME_PREFIX}{zlib.crc32(code.encode(errors='replace')):08x}>"
         self.sources[filename] = code
@@ -164,49 +166,49 @@ class Interpreter:
         compiled: CodeType = compile(tree, filename, "exec", flags, dont_inherit=True, optimize=0)
         return compiled
 
-    def _run_until_halted(self, compiled: CodeType) -> Outcome | BaseException:
+    def _run_until_halted(self, compiled: CodeType) -> CodeResult | BaseException:
         self._operations = itertools.count(1)
         self.namespace["__builtins__"] = self.builtins
 
-        def step() -> Outcome:
+        def step() -> CodeResult:
             if isinstance(pending := eval(compiled, self.namespace), CoroutineType):
                 _await(pending)
             return self._present()
 
         try:
-            return self._brake.run_step(step)
+            return self._stopper.run_step(step)
         except BaseException as error:
             return error
 
-    def _present(self) -> Outcome:
+    def _present(self) -> CodeResult:
         """Printing the last value runs the model's `__repr__`, so it is part of the step."""
         value, assigned = self._last
-        if value is None or self._brake.halted:
-            return Outcome()
+        if value is None or self._stopper.halted:
+            return CodeResult()
         if assigned:
-            return Outcome(value, glimpse(value))
+            return CodeResult(value, glimpse(value))
         self.figures.show(value, keep=not is_image(value))  # An image may be one that a tool gave.
-        return Outcome(value, display(value, self._max_output))
+        return CodeResult(value, display(value, self._max_output))
 
-    def _conclude(self, ending: Outcome | BaseException, filename: str) -> Outcome:
-        reason = self._brake.reason
-        if isinstance(reason, Answer):
-            return Outcome(reason.value, display(reason.value, self._max_output), is_final=True)
+    def _conclude(self, ending: CodeResult | BaseException, filename: str) -> CodeResult:
+        reason = self._stopper.reason
+        if isinstance(reason, GivenAnswer):
+            return CodeResult(reason.value, display(reason.value, self._max_output), is_final=True)
         if isinstance(reason, OperationLimitError):
             ending = reason.with_traceback(getattr(ending, "__traceback__", None))
         elif isinstance(reason, BaseException):
             raise reason
-        if isinstance(ending, Outcome):
+        if isinstance(ending, CodeResult):
             return ending
         text = Tracebacks(self.sources, filename).format(ending)
         return self._failure(ending, "\n".join([text, *self._toolbox.hidden_by_locals(ending, text)]))
 
-    def _not_run(self, error: BaseException, line: int | None, filename: str) -> Outcome:
+    def _not_run(self, error: BaseException, line: int | None, filename: str) -> CodeResult:
         return self._failure(error, Tracebacks(self.sources, filename).before_running(error, line))
 
-    def _failure(self, error: BaseException, text: str) -> Outcome:
+    def _failure(self, error: BaseException, text: str) -> CodeResult:
         text = cut(text, max(self._max_output, _MIN_ERROR_LENGTH))
-        return Outcome(error=text, error_type=type(error).__name__, exception=error)
+        return CodeResult(error=text, error_type=type(error).__name__, exception=error)
 
     def _helpers(self) -> dict[str, Any]:
         helpers = {
@@ -218,14 +220,14 @@ class Interpreter:
             "quit": _exit,
             rewrite.ADAPT: self._adapt,
             rewrite.ASSIGNED: self._keep_assigned,
-            rewrite.HALTED: self._brake.halted,
+            rewrite.HALTED: self._stopper.halted,
             rewrite.IMPORT: self._policy.import_for_code,
             rewrite.REACH: self._policy.reach,
             rewrite.RESULT: self._keep_result,
             rewrite.TICK: self._tick,
             rewrite.TOOL: self._toolbox.tool,
             rewrite.TOOL_OR_DATA: self._toolbox.tool_or_data,
-            rewrite.UNWIND: self._brake.unwind,
+            rewrite.UNWIND: self._stopper.unwind,
         }
         if not self._policy.allows_all:
             helpers["__import__"] = self._policy.import_hook
@@ -234,7 +236,7 @@ class Interpreter:
     def _adapt(self, function: Any) -> Any:
         """A `sleep` that can be woken, or a `show` that needs no window."""
         if function is time.sleep:
-            return self._brake.sleep
+            return self._stopper.sleep
         return self.figures.replacement_for(function) or function
 
     def _keep_result(self, value: Any) -> None:
@@ -248,8 +250,8 @@ class Interpreter:
         limit = self._max_operations
         if limit is not None and next(self._operations) > limit:
             message = f"The code was stopped after {limit:,} loop iterations and calls (max_operations)."
-            self._brake.pull(OperationLimitError(message))
-            raise Halt
+            self._stopper.pull(OperationLimitError(message))
+            raise StopStep
         return True
 
 

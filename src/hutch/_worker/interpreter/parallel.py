@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .halting import Halt, current_brake
+from .stopping import StopStep, current_stopper
 
 MAX_WIDTH = 32
 _POLL_SECONDS = 0.1
@@ -43,13 +43,13 @@ def parallel(fn: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
             except BaseException as error:
                 errors[index] = error
 
-    brake = current_brake.get()
+    stopper = current_stopper.get()
     threads: list[threading.Thread] = []
     try:
         while waiting and len(threads) < min(MAX_WIDTH, len(results)):
             thread = (
-                brake.shielded(_start, functools.partial(brake.run_stoppable, work))
-                if brake
+                stopper.shielded(_start, functools.partial(stopper.run_stoppable, work))
+                if stopper
                 else _start(work)
             )
             if thread is None:
@@ -64,8 +64,8 @@ def parallel(fn: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         waiting.clear()
     if errors:
         raise errors[min(errors)]
-    if brake and brake.halted:
-        raise Halt
+    if stopper and stopper.halted:
+        raise StopStep
     return results
 
 
@@ -77,7 +77,7 @@ def _start(work: Callable[[], None]) -> threading.Thread | None:
     def run() -> None:
         try:
             context.run(work)
-        except Halt:
+        except StopStep:
             pass
         finally:
             _spare_threads.release()

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .awaiting import accepting_results, awaitable
-from .halting import Brake, Halt
 from .rewrite import ASYNCIO, AWAITABLE
+from .stopping import StepStopper, StopStep
 from .tracebacks import FILENAME_PREFIX
 
 CallTool = Callable[[str, tuple[Any, ...], dict[str, Any]], Any]
@@ -23,23 +23,23 @@ FINAL_ANSWER = "final_answer"
 _MISSING = object()
 
 
-class Answer(NamedTuple):
+class GivenAnswer(NamedTuple):
     value: Any
 
 
-class Toolbox:
+class ToolNamespace:
     """Tools live among the code's builtins, so a variable of the same name hides one without losing it.
 
     A call by that name always reaches the tool. Any other use gives the variable, if it holds data, so
     that `search = search(query)` and `final_answer(final_answer)` do what was meant.
     """
 
-    def __init__(self, namespace: dict[str, Any], call_tool: CallTool | None, brake: Brake) -> None:
+    def __init__(self, namespace: dict[str, Any], call_tool: CallTool | None, stopper: StepStopper) -> None:
         self._namespace = namespace
         self._builtins: dict[str, Any] = namespace["__builtins__"]
         self._builtins.update({ASYNCIO: accepting_results, AWAITABLE: awaitable})
         self._call_tool = call_tool
-        self._brake = brake
+        self._stopper = stopper
         self._answering = threading.RLock()
         self._help: dict[str, str] = {}
         self._covered: dict[str, Any] = {}
@@ -144,25 +144,25 @@ class Toolbox:
             if FINAL_ANSWER in self._help:
                 self._call(FINAL_ANSWER, args, kwargs)
             else:
-                self._brake.pull(Answer(final_answer(*args, **kwargs)))
-        raise Halt
+                self._stopper.pull(GivenAnswer(final_answer(*args, **kwargs)))
+        raise StopStep
 
     def _call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Once the step is stopped no call starts, and one that is under way does not come back."""
         try:
-            return self._brake.shielded(self._call_host, name, args, kwargs)
+            return self._stopper.shielded(self._call_host, name, args, kwargs)
         finally:
-            if self._brake.reason is not None:
-                raise Halt from None
+            if self._stopper.reason is not None:
+                raise StopStep from None
 
     def _call_host(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._brake.reason is not None:
-            raise Halt
+        if self._stopper.reason is not None:
+            raise StopStep
         if name not in self._help or self._call_tool is None:
             raise NameError(f"The tool {name} is no longer available.")
         result = self._call_tool(name, args, kwargs)
         if name == FINAL_ANSWER:
-            self._brake.pull(Answer(result))
+            self._stopper.pull(GivenAnswer(result))
         return result
 
 

@@ -7,9 +7,9 @@ import sys
 from typing import cast
 
 from .. import installation, preload
+from ..control_channel import ControlChannel
 from ..environment import needed_by_python, server_environment
-from ..line import Line
-from ..spec import ServerSpec, Spec, python_command
+from ..spec import SandboxSpec, ServerSpec, python_command
 from .packets import Setup
 
 
@@ -22,10 +22,10 @@ class RemoteEnvironment:
         self._base = base
         self._setup = setup
         self._server_pid: int | None = None
-        self.server: Line | None = None
+        self.server: ControlChannel | None = None
         self._workspace = os.path.realpath(os.path.expanduser(setup["workspace"] or f"{base}/work"))
 
-    def prepare(self) -> Spec:
+    def prepare(self) -> SandboxSpec:
         """Raises `SetupError` or `OSError`."""
         setup, scratch = self._setup, os.path.join(self._base, "tmp")
         os.mkdir(scratch)
@@ -52,7 +52,7 @@ class RemoteEnvironment:
             "imports": setup["imports"],
             "bubblewrap": _find_program("bwrap"),
         }
-        return cast(Spec, setup["limits"] | found)
+        return cast(SandboxSpec, setup["limits"] | found)
 
     def close(self) -> None:
         """Returns when every process is dead."""
@@ -87,7 +87,7 @@ class RemoteEnvironment:
             command = python_command("server", theirs.fileno())
             os.chdir("/")
             self._server_pid = os.posix_spawn(command[0], command, server_environment(spec), setsid=True)
-        self.server = Line(ours)
+        self.server = ControlChannel(ours)
         self.server.send({"spec": spec})
 
     def _reach(self, option: str, path: str, mode: int) -> str:

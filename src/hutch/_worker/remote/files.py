@@ -1,4 +1,4 @@
-"""The host's errands in a far workspace. The code may be running, so no link is ever followed."""
+"""What the host asks of a far workspace. The code may be running, so no link is ever followed."""
 
 import json
 import os

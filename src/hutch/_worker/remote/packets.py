@@ -62,7 +62,7 @@ def pack(kind: int, number: int = 0, body: bytes | memoryview = b"") -> bytes:
     return HEADER.pack(kind, number, len(body)) + body
 
 
-class Splitter:
+class PacketSplitter:
     """Finds the packets in a stream."""
 
     def __init__(self, max_body: int = 2**32) -> None:

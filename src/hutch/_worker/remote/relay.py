@@ -13,8 +13,8 @@ import time
 from collections import deque
 from typing import Any
 
-from ..line import Line, Message
-from ..spec import Spec
+from ..control_channel import ControlChannel, Message
+from ..spec import SandboxSpec
 from . import packets
 from .environment import RemoteEnvironment, SetupError
 from .files import WorkspaceFiles
@@ -33,7 +33,7 @@ class HostPipes:
         for descriptor in (self._in, self._out):
             os.set_blocking(descriptor, True)
         self._is_text = is_text
-        self._splitter = packets.Splitter()
+        self._splitter = packets.PacketSplitter()
         self._sending = threading.Lock()
         os.write(self._out, packets.GREETING)
         threading.Thread(target=self._beat, daemon=True).start()
@@ -62,7 +62,7 @@ class HostPipes:
 
 
 class Relay:
-    def __init__(self, wire: HostPipes, server: Line, spec: Spec, setup: Setup) -> None:
+    def __init__(self, wire: HostPipes, server: ControlChannel, spec: SandboxSpec, setup: Setup) -> None:
         self._wire = wire
         self._server = server
         self._spec = spec
@@ -98,7 +98,7 @@ class Relay:
 
     def _open(self) -> None:
         ours, theirs = socket.socketpair()
-        self._supervisor = Line(ours)
+        self._supervisor = ControlChannel(ours)
         spec = {**self._spec, "isolation": self._isolations.pop(0)}
         with theirs, self._replace_channel(0) as channel:
             self._server.send(

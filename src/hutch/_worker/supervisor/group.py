@@ -14,31 +14,33 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..confine.grants import writable
-from ..line import Line, Message
-from ..spec import Spec
+from ..control_channel import ControlChannel, Message
+from ..spec import SandboxSpec
 from . import processes
-from .mediator import Mediator
+from .mediator import SyscallMediator
 from .reactor import Reactor
 
 _MAX_MESSAGE = 4096
 
 
 @dataclass(eq=False)
-class Member:
-    line: Line
+class SandboxProcess:
+    line: ControlChannel
     pid: int | None = None
     """None from when its fork is announced until it has happened."""
 
 
 @dataclass
-class Events:
+class ProcessListener:
     ready: Callable[[Message], None]
     changed: Callable[[], None]
     too_many: Callable[[], None]
 
 
-class Group:
-    def __init__(self, reactor: Reactor, spec: Spec, pid: int, line: socket.socket, events: Events) -> None:
+class ProcessGroup:
+    def __init__(
+        self, reactor: Reactor, spec: SandboxSpec, pid: int, line: socket.socket, events: ProcessListener
+    ) -> None:
         self._reactor = reactor
         self._spec = spec
         self._events = events
@@ -46,9 +48,9 @@ class Group:
         self.is_ready = False
         self.committed = 0
         """The newest generation that the host has accepted. The worker may save the one after it."""
-        self.worker: Member | None = self._enrol(line)
-        self.checkpoints: dict[int, Member] = {}
-        self._mediator: Mediator | None = None
+        self.worker: SandboxProcess | None = self._enrol(line)
+        self.checkpoints: dict[int, SandboxProcess] = {}
+        self._mediator: SyscallMediator | None = None
         self._forks_announced = 0
         self._forks_unexplained = 0
         self._population = 1
@@ -115,11 +117,11 @@ class Group:
             self._drop(member)
         self._close_mediator()
 
-    def _members(self) -> list[Member]:
+    def _members(self) -> list[SandboxProcess]:
         return [*filter(None, [self.worker]), *self.checkpoints.values()]
 
-    def _enrol(self, end: socket.socket) -> Member:
-        member = Member(Line(end, _MAX_MESSAGE, patient=False))
+    def _enrol(self, end: socket.socket) -> SandboxProcess:
+        member = SandboxProcess(ControlChannel(end, _MAX_MESSAGE, patient=False))
         self._reactor.watch(end.fileno(), lambda: self._on_readable(member))
         return member
 
@@ -128,7 +130,7 @@ class Group:
         for pid in pids & self._killed:
             processes.send(pid, signal.SIGKILL)
 
-    def _drop(self, member: Member) -> None:
+    def _drop(self, member: SandboxProcess) -> None:
         if member.pid is not None:
             self._kill({member.pid})
         self._reactor.forget(member.line.fileno())
@@ -136,7 +138,7 @@ class Group:
         self.worker = None if member is self.worker else self.worker
         self.checkpoints = {key: other for key, other in self.checkpoints.items() if other is not member}
 
-    def _on_readable(self, member: Member) -> None:
+    def _on_readable(self, member: SandboxProcess) -> None:
         self._hear(member)
         if member.line.at_end:
             self._drop(member)
@@ -149,7 +151,7 @@ class Group:
             if member.pid is None:
                 self._hear(member)
 
-    def _hear(self, member: Member) -> None:
+    def _hear(self, member: SandboxProcess) -> None:
         if member.line.at_end:
             return
         for message in member.line.receive():
@@ -162,7 +164,7 @@ class Group:
             with contextlib.suppress(OSError):
                 member.line.socket.shutdown(socket.SHUT_RD)  # Has the reactor come back to drop it.
 
-    def _obey(self, member: Member, message: Message) -> None:
+    def _obey(self, member: SandboxProcess, message: Message) -> None:
         match message["op"]:
             case "listener" if not self.is_ready:
                 self._mediate(member.line.take_descriptor())
@@ -176,7 +178,7 @@ class Group:
             case _:
                 raise ValueError("a message out of turn")
 
-    def _expect_child(self, parent: Member) -> Member:
+    def _expect_child(self, parent: SandboxProcess) -> SandboxProcess:
         child = self._enrol(parent.line.take_socket())
         self._forks_announced += 1
         if self._mediator is None:  # The kernel does not hold the fork back, so its caller waits for this.
@@ -187,7 +189,7 @@ class Group:
         # The host's word that it has accepted the step before may still be on its way.
         return set(range(self.committed, self.committed + 3)) - self.checkpoints.keys()
 
-    def _register(self, member: Member, pid: int) -> None:
+    def _register(self, member: SandboxProcess, pid: int) -> None:
         known = self._killed | {each.pid for each in self._members()}
         if pid <= 0 or processes.group_of(pid) != self.id or pid in known:
             raise ValueError("not a new process of this sandbox")
@@ -195,7 +197,7 @@ class Group:
         self._forks_unexplained -= self._forks_unexplained > 0
 
     def _mediate(self, listener: int) -> None:
-        mediator = self._mediator = Mediator(
+        mediator = self._mediator = SyscallMediator(
             listener, writable(self._spec), self._may_fork, self._signal_error
         )
         self._reactor.watch(listener, lambda: None if mediator.answer() else self._close_mediator())

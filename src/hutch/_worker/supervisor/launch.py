@@ -12,7 +12,7 @@ from typing import NoReturn, cast
 
 from .. import startup
 from ..confine import apply, grants, seccomp, syscalls, wrappers
-from ..line import Line, unix_stream
+from ..control_channel import ControlChannel, unix_stream
 from ..spec import python_command
 
 _WRAPPERS = {"bubblewrap": wrappers.bubblewrap_command, "seatbelt": wrappers.seatbelt_command}
@@ -25,29 +25,31 @@ class Launcher:
     def __init__(self) -> None:
         self._environment = dict(os.environ)
         self._spare: tuple[int, socket.socket] | None = None
-        self._prepared: seccomp.Policy | None = None
-        self._latest: startup.Orders | None = None
+        self._prepared: seccomp.SeccompPolicy | None = None
+        self._latest: startup.StartRequest | None = None
 
     @property
     def wants_spare(self) -> bool:
         return self._latest is not None
 
-    def launch(self, orders: startup.Orders, channel: int, output: int) -> tuple[int, socket.socket]:
+    def launch(
+        self, start_request: startup.StartRequest, channel: int, output: int
+    ) -> tuple[int, socket.socket]:
         """The new group's id, and the supervisor's end of the worker's line."""
-        _warm_caches(orders)
-        if orders["mechanism"] in _WRAPPERS:
-            pid, line = _fork(lambda: self._execute_wrapper(orders), (channel, output))
-            Line(line).send(dict(orders))
+        _warm_caches(start_request)
+        if start_request["mechanism"] in _WRAPPERS:
+            pid, line = _fork(lambda: self._execute_wrapper(start_request), (channel, output))
+            ControlChannel(line).send(dict(start_request))
             return pid, line
-        self._latest = orders
+        self._latest = start_request
         spare, self._spare = self._spare, None
         if spare is not None:
-            suits = self._prepared == apply.preparation(orders["spec"], orders["mechanism"])
-            if suits and Line(spare[1]).send(dict(orders), channel, output):
+            suits = self._prepared == apply.preparation(start_request["spec"], start_request["mechanism"])
+            if suits and ControlChannel(spare[1]).send(dict(start_request), channel, output):
                 return spare
             spare[1].close()
-        pid, line = _fork(_await_orders)
-        Line(line).send(dict(orders), channel, output)
+        pid, line = _fork(_await_start_request)
+        ControlChannel(line).send(dict(start_request), channel, output)
         return pid, line
 
     def prepare_spare(self) -> None:
@@ -62,21 +64,23 @@ class Launcher:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(self._spare[0], 0)
 
-    def _execute_wrapper(self, orders: startup.Orders) -> NoReturn:
-        mechanism = orders["mechanism"]
-        program = orders["spec"]["bubblewrap"] if mechanism == "bubblewrap" else wrappers.SANDBOX_EXEC
+    def _execute_wrapper(self, start_request: startup.StartRequest) -> NoReturn:
+        mechanism = start_request["mechanism"]
+        program = start_request["spec"]["bubblewrap"] if mechanism == "bubblewrap" else wrappers.SANDBOX_EXEC
         if program is None or not os.path.exists(program):
             raise FileNotFoundError(f"{mechanism}: the program {program or 'bwrap'} is not installed")
         python = python_command("worker", startup.LINE)
-        os.execve(program, [*_WRAPPERS[mechanism](program, orders["spec"]), *python], self._environment)
+        os.execve(
+            program, [*_WRAPPERS[mechanism](program, start_request["spec"]), *python], self._environment
+        )
 
 
-def _warm_caches(orders: startup.Orders) -> None:
+def _warm_caches(start_request: startup.StartRequest) -> None:
     """Work done here is done once, and not by each later worker."""
-    spec = orders["spec"]
+    spec = start_request["spec"]
     grants.system_paths(spec["allow_network"], spec["allow_subprocess"])
     if sys.platform == "linux" and syscalls.NUMBERS:
-        seccomp.program(apply.policy_for(spec, orders["mechanism"]))
+        seccomp.program(apply.policy_for(spec, start_request["mechanism"]))
 
 
 def _fork(become: Callable[[], NoReturn], ends: tuple[int, int] = (0, 0)) -> tuple[int, socket.socket]:
@@ -114,16 +118,16 @@ def _renumber(line: int, channel: int, output: int) -> None:
         os.dup2(source, number)
 
 
-def _wait_as_spare(policy: seccomp.Policy | None, warm: bool) -> NoReturn:
+def _wait_as_spare(policy: seccomp.SeccompPolicy | None, warm: bool) -> NoReturn:
     if policy is not None:
         apply.prepare(policy)
     if warm:
         startup.rehearse()
-    _await_orders()
+    _await_start_request()
 
 
-def _await_orders() -> NoReturn:
-    line = Line(unix_stream(startup.LINE))
-    orders = cast(startup.Orders, (line.wait() or os._exit(0))[0])
+def _await_start_request() -> NoReturn:
+    line = ControlChannel(unix_stream(startup.LINE))
+    start_request = cast(startup.StartRequest, (line.wait() or os._exit(0))[0])
     _renumber(line.socket.detach(), line.take_descriptor(), line.take_descriptor())
-    startup.start(orders)
+    startup.start(start_request)

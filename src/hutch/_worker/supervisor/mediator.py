@@ -30,7 +30,7 @@ _UTIME_NOW, _UTIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
 _PATH_MAX = 4096
 
 
-class _Call(NamedTuple):
+class _SystemCall(NamedTuple):
     id: int
     pid: int
     name: str
@@ -41,7 +41,7 @@ def _int(register: int) -> int:
     return ctypes.c_int(register).value
 
 
-class Mediator:
+class SyscallMediator:
     def __init__(
         self,
         listener: int,
@@ -65,7 +65,7 @@ class Mediator:
         with contextlib.suppress(OSError):  # The caller was killed or interrupted meanwhile.
             fcntl.ioctl(self.listener, _RECEIVE, question)
             identity, pid, _, number, _, _, *arguments = _QUESTION.unpack(question)
-            verdict = self._decide(_Call(identity, pid, _NAMES[number], arguments))
+            verdict = self._decide(_SystemCall(identity, pid, _NAMES[number], arguments))
             if verdict is not None and self.listener is not None:
                 fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(identity, 0, -verdict[0], verdict[1]))
         return True
@@ -75,7 +75,7 @@ class Mediator:
             os.close(self.listener)
             self.listener = None
 
-    def _decide(self, call: _Call) -> tuple[int, int] | None:
+    def _decide(self, call: _SystemCall) -> tuple[int, int] | None:
         """An error number and flags; or None, to keep the caller waiting until it is killed."""
         if call.name in seccomp.FORKS:
             return {True: (0, _GO_AHEAD), False: (errno.EPERM, 0), None: None}[self._may_fork()]
@@ -90,7 +90,7 @@ class Mediator:
             return errno.EINVAL, 0
         return 0, 0
 
-    def _change_file(self, call: _Call) -> None:
+    def _change_file(self, call: _SystemCall) -> None:
         first, second, third, fourth = call.arguments[:4]
         match call.name:
             case "chmod":
@@ -111,7 +111,9 @@ class Mediator:
                     os.utime(file, ns=self._times(call, third, os.stat(file)))
 
     @contextlib.contextmanager
-    def _file(self, call: _Call, folder: int, address: int | None, follow: bool = True) -> Iterator[str]:
+    def _file(
+        self, call: _SystemCall, folder: int, address: int | None, follow: bool = True
+    ) -> Iterator[str]:
         """A path that is fixed to the file that the caller means, if the caller may change it."""
         own = f"/proc/{call.pid}"
         path = f"{own}/cwd" if folder == _AT_FDCWD else f"{own}/fd/{folder}"
@@ -129,11 +131,11 @@ class Mediator:
         finally:
             os.close(target)
 
-    def _peek(self, call: _Call, address: int, size: int) -> bytes:
+    def _peek(self, call: _SystemCall, address: int, size: int) -> bytes:
         with open(f"/proc/{call.pid}/mem", "rb", buffering=0) as memory:
             return os.pread(memory.fileno(), size, address)
 
-    def _times(self, call: _Call, address: int, old: os.stat_result) -> tuple[int, int]:
+    def _times(self, call: _SystemCall, address: int, old: os.stat_result) -> tuple[int, int]:
         now = time.time_ns()
         if not address:
             return now, now

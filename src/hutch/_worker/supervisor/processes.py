@@ -93,7 +93,7 @@ def _field(text: bytes, name: bytes) -> int:
     return int(rest.split(None, 1)[0]) if rest else 0
 
 
-class Listing:
+class PsListing:
     """Each process's resident bytes and CPU seconds according to `ps`, where there is no /proc."""
 
     def __init__(self) -> None:
@@ -118,4 +118,4 @@ def _seconds(clock: str) -> float:
     return sum(float(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
-_listing = Listing()
+_listing = PsListing()

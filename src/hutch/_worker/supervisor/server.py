@@ -12,12 +12,12 @@ from collections.abc import Callable
 from .. import preload, startup
 from ..confine.libc import PR_SET_CHILD_SUBREAPER, prctl
 from ..confine.selftest import Canary
+from ..control_channel import ControlChannel, Message, unix_stream
 from ..folders import remove_tree
-from ..line import Line, Message, unix_stream
-from ..spec import ServerSpec, Spec
-from .cell import Cell
+from ..spec import SandboxSpec, ServerSpec
 from .launch import Launcher
 from .reactor import Reactor
+from .sandbox import SupervisedSandbox
 
 _TICK_SECONDS = 0.02
 _IDLE_SECONDS = 1.0
@@ -27,35 +27,35 @@ _REHEARSALS = 10
 """Enough for CPython to specialise the bytecode, which each worker would otherwise do for itself."""
 
 
-class Server:
-    def __init__(self, host: Line, spec: ServerSpec) -> None:
+class ForkServerLoop:
+    def __init__(self, host: ControlChannel, spec: ServerSpec) -> None:
         self.reactor = Reactor()
         self.launcher = Launcher()
-        self.active: set[Cell] = set()
+        self.active: set[SupervisedSandbox] = set()
         self._host = host
         self._host_pid = os.getppid()
         self._spec = spec
-        self._cells: set[Cell] = set()
+        self._sandboxes: set[SupervisedSandbox] = set()
         self._on_exit: dict[int, Callable[[int], None]] = {}
         self._retired = False
         self._ending = False
 
-    def orders(self, spec: Spec, mechanism: str) -> startup.Orders:
+    def start_request(self, spec: SandboxSpec, mechanism: str) -> startup.StartRequest:
         canary = _make_canary(self._spec["base"])
-        return startup.Orders(
+        return startup.StartRequest(
             server=self._spec,
             spec=spec,
             mechanism=mechanism,
             canary=canary,
-            keep_warm=len(self._cells) < _KEPT_WARM,
+            keep_warm=len(self._sandboxes) < _KEPT_WARM,
         )
 
     def on_exit(self, pid: int, callback: Callable[[int], None]) -> None:
         self._on_exit[pid] = callback
 
-    def release(self, cell: Cell) -> None:
-        self._cells.discard(cell)
-        self.active.discard(cell)
+    def release(self, sandbox: SupervisedSandbox) -> None:
+        self._sandboxes.discard(sandbox)
+        self.active.discard(sandbox)
 
     def serve(self, early: list[Message]) -> None:
         self._watch_signals()
@@ -64,15 +64,15 @@ class Server:
             self._obey(early)
             self._loop()
         finally:
-            for cell in list(self._cells):
-                cell.close()
+            for sandbox in list(self._sandboxes):
+                sandbox.close()
             self.launcher.dismiss_spare()
             if self._host_is_gone():
                 remove_tree(self._spec["base"])
 
     def _loop(self) -> None:
         next_tick = 0.0
-        while self._cells or not (self._ending or self._retired):
+        while self._sandboxes or not (self._ending or self._retired):
             self.reactor.run_once(max(0.0, next_tick - time.monotonic()) if self.active else _IDLE_SECONDS)
             if self.launcher.wants_spare and self._is_quiet():
                 self.launcher.prepare_spare()
@@ -81,15 +81,15 @@ class Server:
                 continue
             if self._ending or self._host_is_gone():
                 self._ending = True
-                for cell in list(self._cells):
-                    cell.close()
-            for cell in list(self.active):
-                cell.tick()
+                for sandbox in list(self._sandboxes):
+                    sandbox.close()
+            for sandbox in list(self.active):
+                sandbox.tick()
             # However many sandboxes are busy, watching them takes at most a fifth of the time.
             next_tick = started + max(_TICK_SECONDS, 5 * (time.monotonic() - started))
 
     def _is_quiet(self) -> bool:
-        return not (self._ending or self._retired or any(cell.is_starting for cell in self.active))
+        return not (self._ending or self._retired or any(sandbox.is_starting for sandbox in self.active))
 
     def _host_is_gone(self) -> bool:
         # A child that the host forked in C may hold its end of the line open.
@@ -113,8 +113,10 @@ class Server:
                 for descriptor in ends:
                     os.close(descriptor)
             else:
-                line = Line(unix_stream(ends[0]), patient=False)
-                self._cells.add(Cell(self, line, message["spec"], channel=ends[1], output=ends[2]))
+                line = ControlChannel(unix_stream(ends[0]), patient=False)
+                self._sandboxes.add(
+                    SupervisedSandbox(self, line, message["spec"], channel=ends[1], output=ends[2])
+                )
 
     def _watch_signals(self) -> None:
         woken, waker = os.pipe()
@@ -130,8 +132,8 @@ class Server:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if callback := self._on_exit.pop(child[0], None):
                     callback(os.waitstatus_to_exitcode(child[1]))
-        for cell in [each for each in self.active if each.is_closing]:
-            cell.close()
+        for sandbox in [each for each in self.active if each.is_closing]:
+            sandbox.close()
 
 
 def _make_canary(base: str) -> Canary:
@@ -149,14 +151,14 @@ def _raise_descriptor_limit() -> None:
 
 
 def main(descriptor: int) -> None:
-    host = Line(unix_stream(descriptor))
+    host = ControlChannel(unix_stream(descriptor))
     greeting, *early = host.wait() or sys.exit()
     spec: ServerSpec = greeting["spec"]
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The host's thread may have had some blocked.
     _raise_descriptor_limit()
     if sys.platform == "linux":
         prctl(PR_SET_CHILD_SUBREAPER, 1)  # A checkpoint whose worker dies becomes our child.
-    server = Server(host, spec)
+    server = ForkServerLoop(host, spec)
     startup.adopt_installation(spec)
     preload.load(spec)
     for _ in range(_REHEARSALS):

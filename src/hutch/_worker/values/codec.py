@@ -15,7 +15,7 @@ from .classes import is_written_in_python
 from .errors import RejectedValue, UnsendableValue, require
 from .format import KINDS, Buffer, Node, all_of, kind
 from .losses import current_losses, report_loss
-from .reader import FrameReader
+from .reader import ValueReader
 from .writer import FrameWriter
 
 MAX_DRAINED_ITEMS = 1_000_000
@@ -75,7 +75,7 @@ class Codec:
         """
         outer = current_losses.set(self._losses)
         try:
-            return FrameReader(buffer, self._kinds, self.place).value()
+            return ValueReader(buffer, self._kinds, self.place).value()
         finally:
             current_losses.reset(outer)
 

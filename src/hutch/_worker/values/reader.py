@@ -22,7 +22,7 @@ _PACKAGES = {
 }
 
 
-class FrameReader:
+class ValueReader:
     """Reads one frame. `place` is where that happens, in words, for error messages."""
 
     _room = f.MAX_VALUES

@@ -24,7 +24,7 @@ from hutch._worker.nested import replace_leaves
 _copying = threading.Lock()  # Overlapping runs may share a folder.
 
 
-class Keeper:
+class OutputFolder:
     """Copies files to `folder`, or to one named after the run. It replaces no file but its own.
 
     `in_place` says that the workspace is the user's, so files need copying only if a folder is named.

@@ -42,7 +42,7 @@ _ARGUMENTS_OF: dict[Any, Callable[[Any], list[Any]]] = {
 }
 
 
-class Script(SourceWriter):
+class ModuleWriter(SourceWriter):
     """A module under construction."""
 
     def __init__(self) -> None:
@@ -52,8 +52,8 @@ class Script(SourceWriter):
         self._postpones_annotations = False
         self._keys: set[str] = set()
 
-    def copy(self) -> Script:
-        copied = Script()
+    def copy(self) -> ModuleWriter:
+        copied = ModuleWriter()
         vars(copied).update({name: copy.copy(value) for name, value in vars(self).items()})
         return copied
 

@@ -16,12 +16,12 @@ from hutch._executors.clock import StepClock
 from hutch._executors.digests import checksum
 from hutch._executors.fingerprint import ServedCall, served_call
 from hutch._executors.handles import HostValues, describe_error
-from hutch._executors.killed import CallLog, Killed
+from hutch._executors.killed import CallLog, StepKilled
 from hutch._executors.link import Arrival, Link
 from hutch._executors.output_buffer import OutputBuffer
-from hutch._executors.reply import Reply
+from hutch._executors.reply import WorkerReply
 from hutch._values.secrets import redact_error
-from hutch._worker import frames, quick
+from hutch._worker import frames, scalar_frames
 from hutch._worker.values import DamagedFrame, RejectedValue
 
 FINAL_ANSWER = "final_answer"
@@ -35,7 +35,7 @@ def _finished(result: Any) -> Any:
     return threads.resolve(result) if type(result) is CoroutineType else result
 
 
-class Exchange:
+class WorkerRequest:
     """The calling thread reads the link, and runs the tools that the code's main thread calls.
 
     When the code has other threads, it cannot do both: a pool thread then reads for the rest of the step.
@@ -74,7 +74,7 @@ class Exchange:
         self._failure: BaseException | None = None
         self._is_over = False
 
-    def run(self, request: frames.Buffers) -> Reply:
+    def run(self, request: frames.Buffers) -> WorkerReply:
         """After any exception, the worker must be rolled back."""
         token = current_token()
         try:
@@ -96,7 +96,7 @@ class Exchange:
             answer.losses = [*self._values.take_losses(), *self._changed_arguments.values()]
         return answer
 
-    def ask_aside(self, request: frames.Buffers) -> Reply:
+    def ask_aside(self, request: frames.Buffers) -> WorkerReply:
         """From one of this step's tools. The code that called the tool is waiting, and answers meanwhile."""
         deadline = time.monotonic() + _ASIDE_SECONDS
         with self._asking:
@@ -106,7 +106,7 @@ class Exchange:
                 if self._failure is not None or self._reply is not None:
                     raise RuntimeError("The step that called this tool is over.")
                 if time.monotonic() > deadline:
-                    raise Killed("time")
+                    raise StepKilled("time")
                 if not self._is_alone:
                     time.sleep(_ASIDE_LOOK_SECONDS)
                     continue
@@ -126,7 +126,7 @@ class Exchange:
                 self._link.command({"op": "stop", "reason": getattr(failure, "limit", "host")})
             # A `Stop` outranks a limit: it must end the run, and not only the step.
             if self._failure is None or (
-                isinstance(self._failure, Killed) and not isinstance(failure, Killed)
+                isinstance(self._failure, StepKilled) and not isinstance(failure, StepKilled)
             ):
                 self._failure = failure
 
@@ -173,7 +173,7 @@ class Exchange:
                 elif kind == frames.CALL_THREAD:
                     self._serve_in_pool(number, payload)
                 elif kind not in (frames.CALL_ALONE, frames.CALL_MAIN) or handover:
-                    raise Killed("damage")
+                    raise StepKilled("damage")
                 elif self._main_calls is not None:
                     self._queue(self._main_calls, (number, payload))
                 elif kind == frames.CALL_ALONE and not self.clock.tool_threads:
@@ -187,23 +187,23 @@ class Exchange:
     def _receive(self) -> list[Arrival]:
         remaining = self.clock.remaining()
         if remaining is not None and remaining <= 0:
-            raise Killed("time")
+            raise StepKilled("time")
         try:
             return self._link.receive(remaining)
         except frames.OversizedFrame:
-            raise Killed("damage") from None
+            raise StepKilled("damage") from None
 
     def _notice(self, arrival: bytes | dict[str, Any]) -> None:
         if isinstance(arrival, bytes):
             self._printed.add(arrival)
             if self._max_printed is not None and self._printed.bytes > self._max_printed:
-                raise Killed("output")
+                raise StepKilled("output")
         elif arrival["op"] in ("stopped", "broke"):
-            self._fail(Killed(arrival.get("reason", "crash")))
+            self._fail(StepKilled(arrival.get("reason", "crash")))
 
     def _queue(self, calls: queue.SimpleQueue[_Call | None], call: _Call) -> None:
         if calls.qsize() > frames.MAX_CALLS_AT_ONCE:
-            raise Killed("damage")
+            raise StepKilled("damage")
         calls.put(call)
 
     def _audit(self) -> None:
@@ -217,30 +217,32 @@ class Exchange:
 
     def _decode(self, payload: frames.Payload) -> tuple[Any, RejectedValue | None]:
         try:
-            return (quick.decode if payload[:1] == quick.MARK else self._values.decode)(payload), None
+            return (scalar_frames.decode if payload[:1] == scalar_frames.MARK else self._values.decode)(
+                payload
+            ), None
         except RejectedValue as rejection:
             return rejection.partial, rejection
         except DamagedFrame:
-            raise Killed("damage") from None
+            raise StepKilled("damage") from None
 
-    def _decode_reply(self, payload: frames.Payload | None) -> Reply:
+    def _decode_reply(self, payload: frames.Payload | None) -> WorkerReply:
         reply, rejection = self._decode(payload or b"")
         if type(reply) is not tuple or len(reply) != 2 or type(reply[1]) is not dict:
-            raise Killed("damage")
-        return Reply(reply[0], reply[1], str(rejection) if rejection else None)
+            raise StepKilled("damage")
+        return WorkerReply(reply[0], reply[1], str(rejection) if rejection else None)
 
     def _send(self, kind: int, number: int, buffers: frames.Buffers) -> None:
         if self._failure is None and not self._is_over:
             try:
                 self._link.send(frames.pack(kind, number, buffers), self.clock.remaining())
             except TimeoutError:
-                raise Killed("time") from None
+                raise StepKilled("time") from None
 
     def _serve_in_pool(self, number: int, payload: frames.Payload) -> None:
         with self._lock:
             self._in_pool += 1
             if self._in_pool > 2 * frames.MAX_CALLS_AT_ONCE:
-                raise Killed("damage")
+                raise StepKilled("damage")
         threads.spawn(self._serve_and_report, number, payload)
 
     def _serve_and_report(self, number: int, payload: frames.Payload) -> None:
@@ -255,7 +257,7 @@ class Exchange:
     def _serve(self, number: int, payload: frames.Payload) -> None:
         call, rejection = self._decode(payload)
         if type(call) not in (tuple, list) or tuple(map(type, call)) not in _CALL_SHAPES:
-            raise Killed("damage")
+            raise StepKilled("damage")
         if self.answers or not self._is_step or self._failure is not None or self._reply is not None:
             self._send(frames.REFUSE, number, ())
             return
@@ -266,7 +268,10 @@ class Exchange:
                     raise rejection
                 call = (call[0], (rejection,), {})
             result = self._perform(call[0], tuple(call[1]), call[2], payload)
-            kind, buffers = frames.RESULT, quick.encode(result, (result,)) or self._values.encode(result)
+            kind, buffers = (
+                frames.RESULT,
+                scalar_frames.encode(result, (result,)) or self._values.encode(result),
+            )
         except Exception as error:
             kind, buffers = frames.RAISE, self._values.encode(describe_error(redact_error(error)))
         self._send(kind, number, buffers)
@@ -278,7 +283,9 @@ class Exchange:
             call = self._values.decode_as_sent(payload)
             return call[1][-2:] if name is None else call[1:]
 
-        as_sent = None if payload[:1] == quick.MARK else decode_as_sent  # Scalars are as they were sent.
+        as_sent = (
+            None if payload[:1] == scalar_frames.MARK else decode_as_sent
+        )  # Scalars are as they were sent.
 
         def use_object(label: str, arguments: dict[str, Any], use: Callable[[], Any]) -> Any:
             call = ServedCall((), arguments, as_sent)

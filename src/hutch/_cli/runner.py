@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from hutch._agent.runner import AgentRunner
 from hutch._cli import saved_command
-from hutch._cli.files import Keeper
-from hutch._cli.outcome import Outcome
+from hutch._cli.output_folder import OutputFolder
 from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.retry_notices import show_retries
+from hutch._cli.run_report import RunReport
 from hutch._cli.streams import say
 from hutch._console.logger import AgentLogger, LogLevel
-from hutch._console.stream import make_console
+from hutch._console.safe_console import make_console
 from hutch._console.view import ConsoleView
 from hutch._run.publisher import EventOptions
 from hutch._tracing.observers import Listener
@@ -27,13 +27,13 @@ if TYPE_CHECKING:
     from hutch._store.store import RunStore
 
 
-class Driver:
+class CommandRunner:
     """The runs of one driver keep their files in one folder."""
 
     def __init__(self, agent: MultiStepAgent, args: argparse.Namespace, *listeners: Listener) -> None:
         self._args = args
         self._command = saved_command.describe(args)
-        self._keeper: Keeper | None = None
+        self._output_folder: OutputFolder | None = None
         view = ConsoleView(AgentLogger(agent.logger.level, make_console("stderr")), outcome=False)
         self._runner = AgentRunner(agent, EventOptions([view, *listeners], quiet=True, stream=True))
         if agent.logger.level >= LogLevel.INFO:
@@ -41,7 +41,7 @@ class Driver:
 
     def start(
         self, task: str, files: Sequence[Path], *, run_id: str | None = None, reset: bool = True
-    ) -> Outcome:
+    ) -> RunReport:
         with as_usage_error():
             run = self._runner.start(task, files=files, run_id=run_id, reset=reset)
         if (store := run.store) is not None and store.info(run.id) is not None:
@@ -49,11 +49,11 @@ class Driver:
             raise UsageError(f"There is a run {run.id} already. Choose another --run-id, or: {resume}")
         return self._finish(run)
 
-    def resume(self, run_id: str, approvals: dict[str, bool]) -> Outcome:
+    def resume(self, run_id: str, approvals: dict[str, bool]) -> RunReport:
         run = self._runner.resume(run_id, approvals, max_steps=self._args.max_steps)
         return self._finish(run)
 
-    def _finish(self, run: Run) -> Outcome:
+    def _finish(self, run: Run) -> RunReport:
         store, failure = run.store, None
         if store is not None:
             with as_usage_error(), store.claim(run.id):
@@ -65,7 +65,7 @@ class Driver:
                 raise
             failure = error
         assert run.result is not None and run.ending is not None
-        outcome = Outcome(
+        outcome = RunReport(
             run.result,
             run.result.output,
             steps=run.action_count,
@@ -77,18 +77,20 @@ class Driver:
         self._keep_files(run, outcome)
         return outcome
 
-    def _keep_files(self, run: Run, outcome: Outcome) -> None:
+    def _keep_files(self, run: Run, outcome: RunReport) -> None:
         args, result = self._args, outcome.result
-        keeper = self._keeper or Keeper(args.output_dir, run.id, in_place=args.workspace is not None)
-        self._keeper = keeper
+        output_folder = self._output_folder or OutputFolder(
+            args.output_dir, run.id, in_place=args.workspace is not None
+        )
+        self._output_folder = output_folder
         if result.files:
-            outcome.files = keeper.keep_new(result.files, run.workspace)
+            outcome.files = output_folder.keep_new(result.files, run.workspace)
         elif run.request.task is None and run.store is not None and args.output_dir is not None:
-            outcome.files = _keep_stored(run.store, run.id, keeper)
-        outcome.output = keeper.keep_media(result.output, outcome.files)
+            outcome.files = _keep_stored(run.store, run.id, output_folder)
+        outcome.output = output_folder.keep_media(result.output, outcome.files)
 
 
-def _keep_stored(store: RunStore, run_id: str, keeper: Keeper) -> list[Path]:
+def _keep_stored(store: RunStore, run_id: str, output_folder: OutputFolder) -> list[Path]:
     """A run that had finished already has no workspace, but its record holds its files."""
     with tempfile.TemporaryDirectory(prefix="hutch-") as folder:
         files = []
@@ -100,4 +102,4 @@ def _keep_stored(store: RunStore, run_id: str, keeper: Keeper) -> list[Path]:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(store.read_file(stored))
             files.append(file)
-        return keeper.keep(files)
+        return output_folder.keep(files)

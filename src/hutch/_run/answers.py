@@ -11,7 +11,7 @@ from typing import Any
 
 from hutch._executors.declared import is_declarable, is_model
 from hutch._memory.callbacks import call_with_optional
-from hutch._tools.render import describe_type, types_in
+from hutch._tools.signatures import describe_type, types_in
 from hutch._tools.type_names import TypeNames
 from hutch._values.exact import InexactConversion, check_exact, validate_exactly
 from hutch._values.media import as_agent_type
@@ -28,7 +28,7 @@ class AnswerRejected(Exception):
     """The message is for the model."""
 
 
-class Answers:
+class AnswerChecker:
     def __init__(self, output_type: Any) -> None:
         self.output_type = output_type
         self._adapter = None if output_type is None else _adapter(output_type)

@@ -4,7 +4,7 @@ import math
 import time
 
 from ..confine.grants import writable
-from ..spec import Spec
+from ..spec import SandboxSpec
 from . import processes
 from .disk import DiskMeter
 
@@ -15,8 +15,8 @@ _CPU_CARRIED = 0.25
 _OWN_PROCESSES = 2  # A wrapper program, and a checkpoint that is just being born.
 
 
-class Watch:
-    def __init__(self, spec: Spec) -> None:
+class ResourceMonitor:
+    def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
         self._meter = DiskMeter(writable(spec))
         self._seconds = math.inf

@@ -12,30 +12,30 @@ from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
-current_brake: ContextVar[Brake | None] = ContextVar("hutch_brake", default=None)
+current_stopper: ContextVar[StepStopper | None] = ContextVar("hutch_stopper", default=None)
 
 
-class Halt(SystemExit):
+class StopStep(SystemExit):
     """Unwinds the code. As a `SystemExit` it passes through asyncio's tasks."""
 
 
 class _ThreadHook:
-    """A `threading.excepthook` that passes on all but `Halt`."""
+    """A `threading.excepthook` that passes on all but `StopStep`."""
 
     def __init__(self, previous: Callable[[threading.ExceptHookArgs], object]) -> None:
         self._previous = previous
 
     def __call__(self, failure: threading.ExceptHookArgs) -> None:
-        if not issubclass(failure.exc_type, Halt):
+        if not issubclass(failure.exc_type, StopStep):
             self._previous(failure)
 
 
 def _is_worth_logging(record: Any) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], Halt))
+    return not (record.exc_info and isinstance(record.exc_info[1], StopStep))
 
 
 def silence_halts() -> None:
-    """A thread or a task that a `Halt` ended has not failed, but Python would print its traceback.
+    """A thread or a task that a `StopStep` ended has not failed, but Python would print its traceback.
 
     That can happen long after the step, so this is never undone.
     """
@@ -46,17 +46,17 @@ def silence_halts() -> None:
 
 
 @dataclass
-class _Runner:
+class _CodeThread:
     """A thread that runs the step's code."""
 
     shields: int = 0
     interrupted: bool = False
-    """A `Halt` was sent to it, and may not have landed yet."""
+    """A `StopStep` was sent to it, and may not have landed yet."""
     owed: bool = False
-    """A `Halt` is due once it is back from the host's code."""
+    """A `StopStep` is due once it is back from the host's code."""
 
 
-class Brake:
+class StepStopper:
     """Stops the current step, from any thread. The first reason stands."""
 
     def __init__(self) -> None:
@@ -66,32 +66,32 @@ class Brake:
         """Not empty while a stopped step unwinds. The code tests it inline, which needs no call."""
         self._lock = threading.RLock()
         self._sleepers: set[threading.Lock] = set()
-        self._runners: dict[int, _Runner] = {}
+        self._runners: dict[int, _CodeThread] = {}
         self._in_step = False
 
     def run_step(self, function: Callable[[], T]) -> T:
         self.reason, self._in_step = None, True
-        previous = current_brake.set(self)
+        previous = current_stopper.set(self)
         try:
             return self.run_stoppable(function)
         finally:
-            current_brake.reset(previous)
+            current_stopper.reset(previous)
             with self._lock:
                 self._in_step = False
                 self.halted.clear()
 
     def run_stoppable(self, function: Callable[[], T]) -> T:
-        """Call `function`, letting `pull` interrupt it. No `Halt` lands after this has ended."""
+        """Call `function`, letting `pull` interrupt it. No `StopStep` lands after this has ended."""
         try:
             try:
-                self._runners[threading.get_ident()] = _Runner()
+                self._runners[threading.get_ident()] = _CodeThread()
                 if self.halted:
-                    raise Halt
+                    raise StopStep
                 return function()
             finally:
                 self._leave()
         finally:
-            self._leave()  # Again, in case a `Halt` landed in the first.
+            self._leave()  # Again, in case a `StopStep` landed in the first.
 
     def pull(self, reason: object) -> None:
         """Stop the step. Its threads notice at the next bytecode, so not within a long native call."""
@@ -114,11 +114,11 @@ class Brake:
                     _send_halt(thread)
 
     def unwind(self) -> NoReturn:
-        raise Halt
+        raise StopStep
 
     def shielded(self, function: Callable[..., T], *args: Any) -> T:
-        """Call the host's code, which `Halt` must never cut in half. Its `BaseException` stops the step."""
-        runner = self._runners.get(threading.get_ident()) or _Runner()
+        """Call the host's code, which a stop must never cut in half. Its `BaseException` stops the step."""
+        runner = self._runners.get(threading.get_ident()) or _CodeThread()
         with self._lock:
             if runner.interrupted:
                 _absorb_halt()
@@ -126,17 +126,17 @@ class Brake:
             runner.shields += 1
         try:
             return function(*args)
-        except (Exception, Halt):
+        except (Exception, StopStep):
             raise
         except BaseException as stop:
             self.pull(stop)
-            raise Halt from None
+            raise StopStep from None
         finally:
             with self._lock:
                 runner.shields -= 1
                 if runner.owed and not runner.shields:
                     runner.owed = False
-                    raise Halt
+                    raise StopStep
 
     def sleep(self, seconds: Any, /) -> None:
         """`time.sleep`, but woken by `pull`."""
@@ -149,7 +149,7 @@ class Brake:
             self._sleepers.add(alarm)
         try:
             if self.halted or alarm.acquire(timeout=seconds):
-                raise Halt
+                raise StopStep
         finally:
             with self._lock:
                 self._sleepers.discard(alarm)
@@ -162,7 +162,7 @@ class Brake:
 
 
 def _absorb_halt() -> None:
-    """Take any `Halt` that is on its way to this thread.
+    """Take any `StopStep` that is on its way to this thread.
 
     Withdrawing it would leave CPython 3.11 looking for it at every jump, so it is replaced and caught.
     """
@@ -170,7 +170,7 @@ def _absorb_halt() -> None:
         _send_halt(threading.get_ident())
         for _ in range(100):
             pass
-    except Halt:
+    except StopStep:
         pass
 
 
@@ -178,7 +178,7 @@ def _send_halt(thread: int) -> None:
     import ctypes
 
     send = ctypes.pythonapi.PyThreadState_SetAsyncExc
-    arguments = ctypes.c_ulong(thread), ctypes.py_object(Halt)
+    arguments = ctypes.c_ulong(thread), ctypes.py_object(StopStep)
     # A thread that is being started still has its parent's id. It would die of the parent's exception,
     # and the parent would wait for it for ever.
     for _ in range(1000):

@@ -14,7 +14,7 @@ from typing import Any, ForwardRef, Literal, Protocol, get_args, get_origin
 
 from hutch._tools import hints
 from hutch._tools.hints import Field
-from hutch._tools.interface import Interface, Kind
+from hutch._tools.interface import Interface, ParameterKind
 from hutch._tools.names import is_valid_name
 from hutch._tools.type_names import TypeNames
 from hutch._values.secrets import is_secret
@@ -44,7 +44,7 @@ def describe_tools(specs: Iterable[DescribedTool], names: TypeNames | None = Non
     There is no `def`, because small models copy one into their code and invent its body.
     """
     specs = list(specs)
-    writer = Writer(
+    writer = SignatureWriter(
         (hint for spec in specs if not spec.own_prompt for hint in spec.interface.annotations), names
     )
     entries = [spec.own_prompt or writer.entry(spec.name, spec.description, spec.interface) for spec in specs]
@@ -55,7 +55,7 @@ def describe_tools(specs: Iterable[DescribedTool], names: TypeNames | None = Non
 
 def describe_type(annotation: Any, names: TypeNames | None = None) -> str:
     """A type as it is written on the first line, then the definitions that it needs."""
-    writer = Writer([annotation], names)
+    writer = SignatureWriter([annotation], names)
     remarks = _remarks(Field("", annotation, description=hints.description_in(annotation)))
     return "\n".join(filter(None, [_commented(writer.type(annotation), remarks), writer.definitions()]))
 
@@ -70,13 +70,13 @@ def _is_plain_dict(cls: type) -> bool:
     return hints.is_dict_type(cls) or hints.is_old_model(cls)
 
 
-class Writer:
+class SignatureWriter:
     """Writes signatures that share one set of type definitions."""
 
     def __init__(self, annotations: Iterable[Any] = (), names: TypeNames | None = None) -> None:
         self._names = names or TypeNames()
         self._defined: dict[str, type] = {}
-        definition = functools.cache(lambda cls: Writer()._definition(cls))
+        definition = functools.cache(lambda cls: SignatureWriter()._definition(cls))
         for cls in hints.definitions_in(annotations):
             if _fits_inline(cls):
                 continue
@@ -100,14 +100,20 @@ class Writer:
         previous = None
         for parameter in interface.parameters:
             kind = parameter.kind
-            if previous is Kind.POSITIONAL_ONLY and kind is not previous:
+            if previous is ParameterKind.POSITIONAL_ONLY and kind is not previous:
                 parts.append("/")
-            if kind is Kind.KEYWORD_ONLY and previous not in (kind, Kind.VAR_POSITIONAL):
+            if kind is ParameterKind.KEYWORD_ONLY and previous not in (kind, ParameterKind.VAR_POSITIONAL):
                 parts.append("*")
-            stars = "*" if kind is Kind.VAR_POSITIONAL else "**" if kind is Kind.VAR_KEYWORD else ""
+            stars = (
+                "*"
+                if kind is ParameterKind.VAR_POSITIONAL
+                else "**"
+                if kind is ParameterKind.VAR_KEYWORD
+                else ""
+            )
             parts.append(stars + self._field(parameter))
             previous = kind
-        if previous is Kind.POSITIONAL_ONLY:
+        if previous is ParameterKind.POSITIONAL_ONLY:
             parts.append("/")
         return f"{name}({', '.join(parts)}) -> {self.type(interface.result)}"
 

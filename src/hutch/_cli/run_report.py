@@ -14,7 +14,7 @@ from typing import Any, TextIO
 
 from hutch._cli.reporting import Status, describe, show_traceback, status_of
 from hutch._cli.streams import say, write_result
-from hutch._console.words import call_text, counted
+from hutch._console.descriptions import call_text, counted
 from hutch._types.errors import ModelError
 from hutch._types.result import RunResult
 from hutch._values.plain import is_instance_of, to_plain
@@ -32,7 +32,7 @@ _ADDRESS_ARGUMENT = re.compile(r"(?<= )(?:api_base|base_url|azure_endpoint)\b")
 
 
 @dataclass
-class Outcome:
+class RunReport:
     """`output` is the answer, or its file's path if it is an image or a sound. `files` have been kept."""
 
     result: RunResult

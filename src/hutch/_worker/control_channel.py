@@ -16,7 +16,7 @@ _RECEIVE_FLAGS = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
 NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
-class Line:
+class ControlChannel:
     """One end of a Unix stream socket. Damage from the other end counts as its hanging up."""
 
     def __init__(self, end: socket.socket, max_bytes: int = 1 << 24, *, patient: bool = True) -> None:

@@ -23,14 +23,14 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ..confine.apply import mechanisms
-from ..line import Line, Message
-from ..spec import Spec
-from ..startup import Orders
+from ..control_channel import ControlChannel, Message
+from ..spec import SandboxSpec
+from ..startup import StartRequest
 from . import processes
-from .group import Events, Group
+from .group import ProcessGroup, ProcessListener
 from .launch import Launcher
+from .monitor import ResourceMonitor
 from .reactor import Reactor
-from .watch import Watch
 
 PAUSE_AFTER_SECONDS = 1.0
 _SOONER_WHEN_STILL = 0.9
@@ -42,30 +42,37 @@ _DEATH_PATIENCE = 5.0
 _FIRST_RESULT_SECONDS = 0.02
 
 
-class Premises(Protocol):
-    """What a cell needs from the server."""
+class SupervisorResources(Protocol):
+    """What a sandbox needs from the server."""
 
     reactor: Reactor
     launcher: Launcher
-    active: set[Cell]
-    """The cells that need `tick`."""
+    active: set[SupervisedSandbox]
+    """The sandboxes that need `tick`."""
 
-    def orders(self, spec: Spec, mechanism: str) -> Orders: ...
+    def start_request(self, spec: SandboxSpec, mechanism: str) -> StartRequest: ...
     def on_exit(self, pid: int, callback: Callable[[int], None]) -> None: ...
-    def release(self, cell: Cell) -> None: ...
+    def release(self, sandbox: SupervisedSandbox) -> None: ...
 
 
-class Cell:
-    def __init__(self, premises: Premises, host: Line, spec: Spec, channel: int, output: int) -> None:
-        self._premises = premises
+class SupervisedSandbox:
+    def __init__(
+        self,
+        resources: SupervisorResources,
+        host: ControlChannel,
+        spec: SandboxSpec,
+        channel: int,
+        output: int,
+    ) -> None:
+        self._resources = resources
         self._host = host
         self._spec = spec
         self._output = output
         self._channel: int | None = channel
         """Held only until a worker is ready, in case the next mechanism must be tried."""
-        self._watch = Watch(spec)
+        self._monitor = ResourceMonitor(spec)
         self._mechanisms = mechanisms(spec["isolation"])
-        self._group: Group | None = None
+        self._group: ProcessGroup | None = None
         self._serving = False
         self._paused = False
         self._pause_at = math.inf
@@ -77,7 +84,7 @@ class Cell:
         self._awaited = 0
         self._exit_code: int | None = None
         self._closing_until: float | None = None
-        premises.reactor.watch(host.fileno(), self._on_host)
+        resources.reactor.watch(host.fileno(), self._on_host)
         self._launch()
 
     def tick(self) -> None:
@@ -87,22 +94,22 @@ class Cell:
         self._advance()
         if group is not None and self._counting_until is not None:
             self._count_disk(group, self._counting_until)
-        is_still = self._watch.is_still and group is not None and group.has_saved(group.committed)
+        is_still = self._monitor.is_still and group is not None and group.has_saved(group.committed)
         pause_at = self._pause_at - (_SOONER_WHEN_STILL if is_still else 0)
         if self.is_closing or self._stopping or self._counting_until or time.monotonic() < pause_at:
             return
         if group is None or group.is_ready:
             # Whatever the code left running can neither use the machine nor pass a limit unseen.
             self._paused = group is not None and group.signal(signal.SIGSTOP)
-            self._premises.active.discard(self)
+            self._resources.active.discard(self)
 
     def close(self) -> None:
         """Kill everything. The host's line stays open until all is dead, so that the host can wait."""
         if self._closing_until is None:
-            self._premises.reactor.forget(self._host.fileno())
+            self._resources.reactor.forget(self._host.fileno())
             self._closing_until = time.monotonic() + _DEATH_PATIENCE
             self._serving, self._stopping, self._counting_until = False, None, None
-            self._premises.active.add(self)
+            self._resources.active.add(self)
             if self._group is not None:
                 self._group.destroy()
         self._advance()
@@ -132,13 +139,13 @@ class Cell:
         group = self._group
         match message["op"]:
             case "input":
-                self._watch.free_disk += message["bytes"]
+                self._monitor.free_disk += message["bytes"]
             case "begin":
-                self._watch.start_clock(message["seconds"], is_saving=message["is_saving"])
+                self._monitor.start_clock(message["seconds"], is_saving=message["is_saving"])
                 self._rouse(math.inf)
             case "commit" if group is not None:
                 group.committed = message["generation"]
-                self._watch.start_clock(None)
+                self._monitor.start_clock(None)
                 self._rouse(PAUSE_AFTER_SECONDS)
             case "audit" if group is not None and self._serving:
                 self._enforce(group, thorough=True)
@@ -155,19 +162,21 @@ class Cell:
         if self._paused and self._group is not None:
             self._group.signal(signal.SIGCONT)
         self._paused, self._pause_at = False, time.monotonic() + seconds
-        self._premises.active.add(self)
+        self._resources.active.add(self)
 
     def _launch(self) -> None:
         assert self._channel is not None
         try:
-            orders = self._premises.orders(self._spec, self._mechanisms[0])
-            pid, line = self._premises.launcher.launch(orders, self._channel, self._output)
+            start_request = self._resources.start_request(self._spec, self._mechanisms[0])
+            pid, line = self._resources.launcher.launch(start_request, self._channel, self._output)
         except OSError as error:
             self._group = None
             self._host.send({"op": "failed", "problem": f"The sandbox could not start a process: {error}"})
             return
-        events = Events(self._on_ready, self._advance, lambda: self._stop("processes", _BREACH_PATIENCE))
-        self._group = Group(self._premises.reactor, self._spec, pid, line, events)
+        events = ProcessListener(
+            self._on_ready, self._advance, lambda: self._stop("processes", _BREACH_PATIENCE)
+        )
+        self._group = ProcessGroup(self._resources.reactor, self._spec, pid, line, events)
         self._expect_exit(pid)
 
     def _expect_exit(self, pid: int) -> None:
@@ -178,22 +187,22 @@ class Cell:
                 self._advance()
 
         self._awaited, self._exit_code = pid, None
-        self._premises.on_exit(pid, exited)
+        self._resources.on_exit(pid, exited)
 
     def _on_ready(self, enforced: Message) -> None:
         assert self._group is not None and self._channel is not None
         os.close(self._channel)
         self._channel, self._serving = None, True
         self._mechanisms = self._mechanisms[:1]
-        self._watch.free_memory = max(
+        self._monitor.free_memory = max(
             (processes.usage(pid).memory for pid in self._group.running()), default=0
         )
         self._host.send({"op": "ready", "generation": 0, "enforced": enforced, "group": self._group.id})
         self._rouse(PAUSE_AFTER_SECONDS)
 
-    def _enforce(self, group: Group, thorough: bool) -> None:
+    def _enforce(self, group: ProcessGroup, thorough: bool) -> None:
         checkpoints = {each.pid for each in group.checkpoints.values() if each.pid}
-        if limit := self._watch.breach(group.running(), checkpoints, thorough=thorough):
+        if limit := self._monitor.breach(group.running(), checkpoints, thorough=thorough):
             self._stop(limit, _BREACH_PATIENCE)
 
     def _stop(self, reason: str, patience: float) -> None:
@@ -219,7 +228,7 @@ class Cell:
             if self._stopping and self._can_stop(group, *self._stopping):
                 self._finish_stopping(group, self._stopping[0])
 
-    def _try_next_mechanism(self, group: Group) -> None:
+    def _try_next_mechanism(self, group: ProcessGroup) -> None:
         group.destroy()
         self._group = None
         if len(self._mechanisms) > 1:
@@ -228,7 +237,7 @@ class Cell:
         else:
             self._host.send({"op": "failed", "problem": None})
 
-    def _can_stop(self, group: Group, reason: str, deadline: float) -> bool:
+    def _can_stop(self, group: ProcessGroup, reason: str, deadline: float) -> bool:
         if time.monotonic() > deadline:
             return True
         if reason == "crash":
@@ -236,24 +245,24 @@ class Cell:
         # A worker that is killed before it has saved the accepted step would take that step with it.
         return group.worker is None or group.committed == 0 or group.has_saved(group.committed)
 
-    def _finish_stopping(self, group: Group, reason: str) -> None:
+    def _finish_stopping(self, group: ProcessGroup, reason: str) -> None:
         self._serving, self._stopping = False, None
         group.kill_running()
         if reason == "disk":
-            self._watch.recount_disk()
+            self._monitor.recount_disk()
             self._counting_until = time.monotonic() + _DISK_COUNT_PATIENCE
         else:
             self._report_stop(reason)
 
-    def _count_disk(self, group: Group, deadline: float) -> None:
+    def _count_disk(self, group: ProcessGroup, deadline: float) -> None:
         """A slice at each tick, so that the other sandboxes are still watched."""
-        is_counted = not group.has_dying_writers and self._watch.forgive_disk()
+        is_counted = not group.has_dying_writers and self._monitor.forgive_disk()
         if is_counted or time.monotonic() > deadline:
             self._counting_until = None
             self._report_stop("disk")
 
     def _report_stop(self, reason: str) -> None:
-        self._watch.start_clock(None)
+        self._monitor.start_clock(None)
         self._stopped = {"op": "stopped", "reason": reason, "exit_code": self._exit_code}
         self._host.send(self._stopped)
 
@@ -283,4 +292,4 @@ class Cell:
             if descriptor is not None:
                 os.close(descriptor)
         self._host.close()
-        self._premises.release(self)
+        self._resources.release(self)

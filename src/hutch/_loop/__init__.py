@@ -1,1 +1,0 @@
-"""The one loop, and its two kinds of action."""
