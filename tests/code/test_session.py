@@ -175,3 +175,28 @@ def test_mcp_tools():
         assert "get_current_time(" in session.instructions
         step = session.run("get_current_time('Europe/Oslo')")
         assert ("Europe/Oslo" in str(step), step.calls[0].name) == (True, "get_current_time")
+
+
+def test_overlapping_calls_keep_their_order_on_one_loop_after_another():
+    async def append_all(session):
+        await asyncio.gather(*(session.arun(f"seen.append({n})") for n in range(20)))
+
+    with CodeSession(variables={"seen": []}) as session:
+        for _ in range(2):
+            asyncio.run(append_all(session))
+        assert session.run("seen").output == [*range(20)] * 2
+
+
+def test_an_async_tool_cannot_wait_for_a_turn_in_its_own_session():
+    async def again() -> None:
+        await session.arun("1")
+
+    with CodeSession([again]) as session:
+        assert "in the middle of a step" in asyncio.run(session.arun("again()")).error
+
+
+def test_an_unknown_option_is_refused_with_the_right_name():
+    with pytest.raises(TypeError, match=r"no option called timeout\. It takes .*timeout_seconds"):
+        CodeSession(timeout=1)
+    with pytest.raises(TypeError, match="as imports="):
+        CodeSession(additional_authorized_imports=["numpy"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from hutch._control.cancel import Stop
 from hutch._control.threads import caller_loop, spawn
@@ -17,6 +18,18 @@ T = TypeVar("T")
 
 _UNWIND_SECONDS = 0.8
 """How long a cancelled caller waits for the work to stop. Only a blocking tool takes longer."""
+
+
+class AsyncTurns:
+    """Lets tasks go on in the order that they came in, which the threads that they start would not keep."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
+
+    def lock(self) -> asyncio.Lock:
+        import asyncio
+
+        return self._locks.setdefault(asyncio.get_running_loop(), asyncio.Lock())
 
 
 async def await_blocking(work: Callable[[], T], cancel: Callable[[], object]) -> T:

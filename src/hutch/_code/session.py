@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from hutch._code.awaiting import await_blocking
+from hutch._code.awaiting import AsyncTurns, await_blocking
 from hutch._code.bridge import GatedFunction
 from hutch._code.executors import kinds
 from hutch._code.gate import Gate, current_gate
@@ -29,7 +29,6 @@ from hutch._executors.options import DEFAULT_MAX_OUTPUT, SandboxOptions
 from hutch._executors.stored import holds_unrestorable
 from hutch._memory.transcript import CallRecord
 from hutch._prompts.instructions import session_instructions
-from hutch._prompts.previews import with_previews
 from hutch._tools.spec import ToolSpec
 from hutch._types.errors import InterpreterError, SandboxError
 from hutch._values.file_access import FileAccess
@@ -94,6 +93,7 @@ class CodeSession:
         self._output_chars: int = getattr(self._sandbox, "max_print_outputs_length", DEFAULT_MAX_OUTPUT)
         self._repeatability = Repeatability()
         self._turn = threading.Lock()
+        self._async_turns = AsyncTurns()
         self._file_access = FileAccess()
         self._is_started = self._is_closed = False
 
@@ -101,8 +101,7 @@ class CodeSession:
     def instructions(self) -> str:
         """For a system prompt: the rules, the tools' signatures, and the variables and files."""
         imports = kinds.extra_imports_of(executor_of(self._sandbox))
-        rules = session_instructions(imports, self._toolbox.catalog.prompt)
-        return with_previews(rules, self._variables, self._files)
+        return session_instructions(imports, self._toolbox.catalog.prompt, self._variables, self._files)
 
     @property
     def files(self) -> list[Path]:
@@ -121,13 +120,16 @@ class CodeSession:
         Without `large_output`, a large value stays in the sandbox, and `output` is only its text. Calls from
         several threads take turns.
         """
+        self._check_call(code)
         return self._take_step(code, CancelToken(), large_output)
 
     async def arun(self, code: str, *, large_output: bool = True) -> CodeStep:
-        """`run`, for asyncio. Cancelling it kills the code, and rolls it back."""
+        """`run`, for asyncio. Calls keep their order. Cancelling one kills its code, and rolls it back."""
+        self._check_call(code)
         token = CancelToken()
         step = partial(self._take_step, code, token, large_output)
-        return await await_blocking(step, lambda: token.cancel(Cancelled("The code was cancelled.")))
+        async with self._async_turns.lock():
+            return await await_blocking(step, lambda: token.cancel(Cancelled("The code was cancelled.")))
 
     def as_function(self) -> Callable[[str], str]:
         """A tool for another framework: `run_python(code)`, with the instructions as its docstring."""
@@ -172,12 +174,13 @@ class CodeSession:
     async def __aexit__(self, *exc_info: object) -> None:
         await self.aclose()
 
-    def _take_step(self, code: str, token: CancelToken, wants_value: bool) -> CodeStep:
+    def _check_call(self, code: str) -> None:
         if not isinstance(code, str):
             raise TypeError(f"The code must be text, not {type(code).__name__}.")
         if self in _running.get():
             raise RuntimeError("This session is in the middle of a step, whose tools cannot run code in it.")
 
+    def _take_step(self, code: str, token: CancelToken, wants_value: bool) -> CodeStep:
         def take() -> CodeStep:
             _running.set((*_running.get(), self))
             note_blocked_loop()
@@ -288,6 +291,8 @@ def _checked_toolbox(tools: Iterable[Any], approve: Approver | None) -> Toolbox:
 def _executor(given: Any, executor_type: str, imports: Sequence[str], options: Mapping[str, Any]) -> Any:
     if isinstance(imports, str):
         raise TypeError(f"imports must be a list of names, such as [{imports!r}].")
+    if "additional_authorized_imports" in options:
+        raise TypeError("A CodeSession takes additional_authorized_imports as imports=.")
     if given is None:
         return kinds.make_executor(executor_type, imports, options)
     if not isinstance(given, Sandbox) or options or executor_type != "local":

@@ -19,6 +19,7 @@ from hutch._executors.worker_session import refusal
 from hutch._executors.working_folder import DirectFolder
 from hutch._types.errors import InterpreterError
 from hutch._values.file_access import FileAccess
+from hutch._values.keywords import refusing_unknown
 from hutch._worker import installation, preload
 from hutch._worker.spec import SandboxSpec
 
@@ -45,6 +46,7 @@ class _Access:
 
 
 class LocalSandbox(IsolatedSandbox):
+    @refusing_unknown()
     def __init__(
         self,
         additional_authorized_imports: Iterable[str] | None = None,

@@ -10,7 +10,12 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., None])
 
 
-def refusing_unknown(refuse: Callable[[Any, list[str]], None]) -> Callable[[F], F]:
+def _refuse(instance: object, unknown: list[str]) -> None:
+    known = ", ".join(inspect.signature(type(instance)).parameters)
+    raise TypeError(f"{type(instance).__name__} has no option called {', '.join(unknown)}. It takes {known}.")
+
+
+def refusing_unknown(refuse: Callable[[Any, list[str]], None] = _refuse) -> Callable[[F], F]:
     """`refuse` gets the object and any unknown keywords, and raises a better error than Python's."""
 
     def decorate(constructor: F) -> F:
