@@ -30,9 +30,10 @@ def parameters(function):
     return inspect.signature(function).parameters
 
 
-@pytest.mark.timeout(600)
-def test_mypy_finds_the_mistakes_in_a_program_and_nothing_else():
-    report = check_with("mypy")  # With the project's strict settings, so that it shares the linter's cache.
+def test_mypy_finds_the_mistakes_in_a_program_and_nothing_else(monkeypatch):
+    monkeypatch.setenv("MYPYPATH", "src")
+    hutch_alone = ["--no-site-packages", "--follow-imports=silent"]  # Its extras take minutes to read.
+    report = check_with("mypy", "--strict", "--cache-dir=.mypy_cache/program", *hutch_alone)
     assert {int(line) for line in re.findall(r"program\.py:(\d+): error", report)} == MARKED, report
 
 
