@@ -5,10 +5,11 @@ import random
 from pathlib import Path
 
 import pytest
-from support.agents import call, code
+from support.agents import call, code, wait_until
 from support.chromium import launch_options
+from support.command import Shell
 from support.needs import need_module
-from support.serving import TOKEN, by_task
+from support.serving import TOKEN, Client, by_task
 
 from hutch import ChatMessage, CodeAgent, ToolCallingAgent, events
 from hutch._store.store import open_store
@@ -166,6 +167,113 @@ def test_approving_by_double_click_and_denying_by_keyboard(serve, visit, desk):
     expect(page.locator(".answer .prose")).to_have_text("refused")
     expect(page.locator(".call small").last).to_have_text("Denied")
     assert desk.paid == [10**20]
+
+
+def test_a_follow_up_makes_a_waiting_payment_lapse_in_every_tab(serve, visit, desk):
+    server = serve({"Pay": ["note('before')\npay(5)"], "Leave": ["final_answer('left')"]})
+    run = server.run("Pay")
+    page, other, stale = (visit(server, run["id"]) for _ in range(3))
+    stale.route("**/api/runs?*", lambda route: route.abort())  # This one does not hear of it.
+    for tab in (page, other, stale):
+        expect(button(tab, "Approve")).to_be_visible()
+    send(page, "Leave it")
+    expect(page.locator(".answer .prose")).to_have_text("left")
+    button(stale, "Approve").click()
+    for tab in (page, other, stale):
+        expect(tab.locator(".banner")).to_contain_text("Closed.")
+        expect(tab.locator(".approval, .banner button")).to_have_count(0)
+        expect(tab.locator(".call small").last).to_have_text("Not made")
+    assert (server.result(run["id"])["state"], desk.paid, desk.noted) == ("superseded", [], ["before"])
+
+
+def test_no_earlier_turn_can_be_resumed(serve, visit, desk):
+    server = serve({"Go": [desk.stalled("note('late')")], "Leave": ["final_answer('left')"]})
+    run_id = server.start("Go")
+    desk.wait_until_held()
+    server.post(f"api/runs/{run_id}/cancel")
+    page, stale = visit(server, run_id), visit(server, run_id)
+    stale.route("**/api/runs?*", lambda route: route.abort())
+    for tab in (page, stale):
+        expect(button(tab, "Resume")).to_be_visible()
+    send(page, "Leave it")
+    expect(page.locator(".answer .prose")).to_have_text("left")
+    desk.go.set()
+    button(stale, "Resume").click()
+    expect(stale.locator("#notice")).to_contain_text(run_id)
+    for tab in (page, stale):
+        expect(tab.locator(".banner")).to_contain_text("Closed.")
+        expect(button(tab, "Resume")).to_have_count(0)
+    assert desk.noted == []
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_calls_that_outlast_a_stop_keep_their_results(serve, visit, desk, waits):
+    server = serve({"Go": ["final_answer(parallel(lambda n: f'{n} {hold()}', [1, 2, 3]))"]})
+    page = visit(server)
+    send(page, "Go")
+    for _ in range(3):
+        desk.wait_until_held()
+    button(page, "Stop").click()
+    expect(page.locator(".banner")).to_contain_text("hold() and of 2 other calls is unknown")
+    if waits:
+        desk.go.set()
+        expect(page.locator(".call .gist")).to_have_text(["→ released"] * 3)
+        expect(page.locator(".banner p")).to_have_text("Stopped. No finished call is made again.")
+    button(page, "Resume").click()
+    if not waits:
+        wait_until(lambda: server.app._scheduler.active_runs)
+        desk.go.set()
+    expect(page.locator(".answer .prose")).to_have_text('["1 released", "2 released", "3 released"]')
+    assert (page.locator(".call").count(), desk.noted) == (3, ["held"] * 3)
+
+
+def test_a_file_sent_again_replaces_the_old_one(serve, visit):
+    scripts = {"Read": ["final_answer(open('n.txt').read())"]}
+    server = serve(scripts)
+    page, answers = visit(server), []
+    for content, restarts in (("one", False), ("two", False), (None, True), ("three", True), (None, True)):
+        if restarts:
+            server.stop()
+            server = serve(scripts, port=server.port)
+        if content:
+            page.set_input_files("#picker", {"name": "n.txt", "mimeType": "", "buffer": content.encode()})
+        send(page, "Read it")
+        answers.append(content or answers[-1])
+        expect(page.locator(".answer .prose")).to_have_text(answers)
+
+
+def test_after_a_kill_a_call_with_no_outcome_is_pointed_out(visit, tmp_path):
+    app = """
+import time
+from hutch import CodeAgent
+from hutch.testing import ScriptedModel
+
+def charge(amount: int) -> str:
+    "Charge the card."
+    time.sleep(90)
+
+agent = CodeAgent([charge], ScriptedModel(["charge(5)"]))
+"""
+
+    def start(port):
+        process = hutch.start("serve", "--port", port, "--agent", "app.py:agent")
+        client = Client(process.stdout.readline().decode().split()[2])
+        hutch.callback(client.http.close)
+        return process, client
+
+    with Shell(tmp_path) as hutch:
+        hutch.env["HUTCH_TOKEN"] = TOKEN
+        hutch.write("app.py", app)
+        process, server = start(0)
+        send(page := visit(server), "Charge it")
+        expect(page.locator(".call small")).to_have_text("Running")
+        process.kill()
+        process.wait()
+        start(server.http.base_url.port)
+        expect(page.locator(".banner p")).to_have_text(
+            "Interrupted. Its process ended. No finished call is made again. "
+            "The outcome of charge(amount=5) is unknown: it may have taken effect."
+        )
 
 
 def test_searching_by_keyboard_and_the_timeline(serve, visit):

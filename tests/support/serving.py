@@ -56,10 +56,10 @@ class Client:
     def run(self, task, **body):
         return self.result(self.start(task, **body))
 
-    def events(self, run_id, after=None):
+    def events(self, run_id, after=None, route="events"):
         """Each event as it arrives, then the run as it ended, with the type "end"."""
         headers = {} if after is None else {"last-event-id": str(after)}
-        with self.http.stream("GET", f"api/runs/{run_id}/events", headers=headers) as response:
+        with self.http.stream("GET", f"api/runs/{run_id}/{route}", headers=headers) as response:
             assert response.headers["content-type"].startswith("text/event-stream")
             fields = {}
             for line in response.iter_lines():

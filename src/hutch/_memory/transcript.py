@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hutch import events
 from hutch._types.messages import ChatMessage, ToolCall, text_of
@@ -22,6 +22,7 @@ class CallRecord:
     """The call as it was put up for approval."""
     approved: bool | None = None
     started: bool = False
+    started_at: float = 0.0
     finished: events.ToolFinished | None = None
     is_closed: bool = False
     """Whether a follow-up has closed its run. The run's own events do not say."""
@@ -57,6 +58,11 @@ class StepRecord:
     calls: list[CallRecord] = field(default_factory=list)
     outcome: events.CodeFinished | None = None
     finished: ActionStep | PlanningStep | None = None
+    ending: events.StepFinished | None = None
+    streamed_text: list[str] = field(default_factory=list)
+    streamed_reasoning: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    model_seconds: float = 0.0
 
     @property
     def title(self) -> str:
@@ -129,73 +135,110 @@ class RunRecord:
                 yield from run.waiting_calls()
 
 
+Record = RunRecord | StepRecord | CallRecord
+
+
+class RecordPlace(NamedTuple):
+    """`position` counts records in the order in which they appear. `parent` is that of its holder."""
+
+    position: int
+    parent: int | None
+
+
 def read_transcript(recorded: Iterable[events.Event]) -> RunRecord:
     """The top-level run of these events."""
-    fold = _Fold()
+    fold = EventFold()
     for event in recorded:
         fold.add(event)
-    return next(iter(fold.runs.values()))
+    return fold.root
 
 
-class _Fold:
+class EventFold:
     def __init__(self) -> None:
-        self.runs: dict[str, RunRecord] = {}
+        self.places: dict[Record, RecordPlace] = {}
+        self.changed: dict[Record, None] = {}
+        """The records that events have touched since a reader last cleared this. Parents come first."""
+        self._runs: dict[str, RunRecord] = {}
         self._calls: dict[str, CallRecord] = {}
         self._last_seen: dict[RunRecord, float] = {}
+
+    @property
+    def root(self) -> RunRecord:
+        return next(iter(self._runs.values()))
 
     def add(self, event: events.Event) -> None:
         if isinstance(event, events.RunStarted):
             self._start(event)
-        if (run := self.runs.get(event.run_id)) is None:
+            return
+        if (run := self._runs.get(event.run_id)) is None:
             return
         if not isinstance(event, events.ApprovalAnswered):  # That may come days later, between two starts.
             self._count(run, event)
         if isinstance(event, events.CodeStarted):
             run.sandbox = run.sandbox or event.sandbox
         if isinstance(event, events.RunFinished):
-            run.ending = event
+            run.ending, self.changed[run] = event, None
         elif isinstance(event, events.StepStarted) and run.unfinished is None:
             run.steps.append(StepRecord(event.step_number, event.kind))
+            self._place(run.steps[-1], run)
         elif isinstance(event, events._CallEvent):
             self._add_to_call(run, event)
         elif (step := run.unfinished) is not None:
             _add_to_step(step, event)
 
+    def _place(self, record: Record, parent: Record | None) -> None:
+        self.places[record] = RecordPlace(len(self.places), self.places[parent].position if parent else None)
+        self.changed[record] = None
+
     def _start(self, event: events.RunStarted) -> None:
-        if event.run_id not in self.runs:
-            self.runs[event.run_id] = RunRecord(event)
+        if (run := self._runs.get(event.run_id)) is None:
+            run = self._runs[event.run_id] = RunRecord(event)
             if caller := self._calls.get(event.parent_call_id or ""):
-                caller.runs.append(self.runs[event.run_id])
-        run = self.runs[event.run_id]
-        run.ending, self._last_seen[run] = None, event.timestamp
+                caller.runs.append(run)
+            self._place(run, caller)
+        run.ending = self.changed[run] = None
+        self._last_seen.pop(run, None)  # Its clock starts at its next event, since it may have to queue.
 
     def _count(self, run: RunRecord | None, event: events.Event) -> None:
+        """Add the time since the last event to the run, its managers, and the steps that they are in."""
         while run is not None:
-            run.seconds += max(event.timestamp - self._last_seen[run], 0)
-            self._last_seen[run] = event.timestamp
+            since = event.timestamp if run.ending else self._last_seen.get(run, event.timestamp)
+            elapsed, self._last_seen[run] = max(event.timestamp - since, 0), event.timestamp
+            run.seconds += elapsed
+            if step := run.unfinished:
+                step.seconds += elapsed
+                step.model_seconds += elapsed if step.reply is None else 0
+                self.changed[step] = None
             if isinstance(event, events.ModelReplied):
                 run.replies.append(event)
-            run = self.runs.get(run.start.parent_run_id or "")
+            run = self._runs.get(run.start.parent_run_id or "")
 
     def _add_to_call(self, run: RunRecord, event: events._CallEvent) -> None:
         if (record := self._calls.get(event.call.id)) is None:
             record = self._calls[event.call.id] = CallRecord(event.call, event._fingerprint)
             run.steps[-1].calls.append(record)
+            self._place(record, run.steps[-1])
             if caller := self._calls.get(run.start.parent_call_id or ""):
                 caller.inner.append(record)
+        self.changed[record] = None
         match event:
             case events.ApprovalRequested():
                 record.asked = record.call = event.call
             case events.ApprovalAnswered():
                 record.approved, record.call = event.approved, event.call
             case events.ToolStarted():
-                record.started, record.call = True, event.call
+                record.started, record.started_at, record.call = True, event.timestamp, event.call
             case events.ToolFinished():
                 record.finished = event
 
 
 def _add_to_step(step: StepRecord, event: events.Event) -> None:
     match event:
+        case events.ModelCalled():  # After a resume, the half of a reply that had arrived is asked for anew.
+            step.streamed_text, step.streamed_reasoning = [], []
+        case events.ModelDelta():
+            step.streamed_text.append(event.text)
+            step.streamed_reasoning.append(event.delta.reasoning or "")
         case events.ModelReplied():
             step.reply, step.cost = event.message, event.cost
         case events.CodeStarted():
@@ -205,4 +248,4 @@ def _add_to_step(step: StepRecord, event: events.Event) -> None:
         case events.CodeFinished():
             step.outcome = event
         case events.StepFinished():
-            step.finished = event.step
+            step.finished, step.ending = event.step, event

@@ -41,7 +41,7 @@ def run_details(store: RunStore, info: RunInfo, state: str) -> Json:
         "files": [],
     }
     if info.finished_at is not None and (last := store.ending(info.id)):
-        ending = _ending(store, info.id, last)
+        ending = run_ending(store, info.id, last)
         details |= {name: ending[name] for name in ("output", "error", "calls", "files")}
     if info.state == "superseded":
         details["calls"] = []
@@ -102,24 +102,28 @@ def _members(store: RunStore, root_id: str, event: events.Event) -> Json:
             return {"text": event.text, "reasoning": event.delta.reasoning or ""}
         case events.ModelReplied(message=message):
             texts = {"text": text_of(message), "reasoning": message.reasoning or ""}
-            return {**texts, "token_usage": _usage(message.token_usage), "cost": event.cost}
+            return {**texts, "token_usage": usage(message.token_usage), "cost": event.cost}
         case events.ApprovalRequested():
-            return {"call": _whole_call(event.call)}
+            return {"call": whole_call(event.call)}
         case events.ApprovalAnswered():
-            return {"call": _call(event.call), "approved": event.approved}
+            return {"call": abridged_call(event.call), "approved": event.approved}
         case events.ToolStarted():
-            return {"call": _call(event.call)}
+            return {"call": abridged_call(event.call)}
         case events.ToolFinished():
-            shown = None if event.error else preview(event.result, _image_url(root_id, event))
-            return {"call": _call(event.call), "preview": shown, "error": event.error}
+            return {"call": abridged_call(event.call), **call_outcome(root_id, event)}
         case events.StepFinished():
-            return _step(root_id, event)
+            return step_ending(root_id, event)
         case events.RunFinished():
-            return _ending(store, root_id, event)
+            return run_ending(store, root_id, event)
     return {name: to_plain(getattr(event, name)) for name in _AS_THEY_ARE.get(type(event), ())}
 
 
-def _step(root_id: str, event: events.StepFinished) -> Json:
+def call_outcome(root_id: str, event: events.ToolFinished) -> Json:
+    shown = None if event.error else preview(event.result, _image_url(root_id, event))
+    return {"preview": shown, "error": event.error}
+
+
+def step_ending(root_id: str, event: events.StepFinished) -> Json:
     value, *images = values_of(event) or [None]
     error = getattr(event.step, "error", None)
     return {
@@ -130,7 +134,7 @@ def _step(root_id: str, event: events.StepFinished) -> Json:
     }
 
 
-def _ending(store: RunStore, root_id: str, event: events.RunFinished) -> Json:
+def run_ending(store: RunStore, root_id: str, event: events.RunFinished) -> Json:
     owner = f"?agent_run={quote(event.run_id)}" if event.parent_run_id else ""
     files = [
         {
@@ -146,26 +150,26 @@ def _ending(store: RunStore, root_id: str, event: events.RunFinished) -> Json:
         "output": to_plain(event.output),
         "preview": None if event.output is None else preview(event.output, _image_url(root_id, event)),
         "error": event.error,
-        "token_usage": _usage(event.token_usage),
+        "token_usage": usage(event.token_usage),
         "cost": event.cost,
         "files": files,
-        "calls": [_whole_call(call) for call in event.calls],
+        "calls": [whole_call(call) for call in event.calls],
     }
 
 
-def _call(call: ToolCall) -> Json:
+def abridged_call(call: ToolCall) -> Json:
     arguments = abridged(call.arguments)
     return {"id": call.id, "name": call.name, "arguments": arguments, "text": call_text(call, 200)}
 
 
-def _whole_call(call: ToolCall) -> Json:
+def whole_call(call: ToolCall) -> Json:
     """Whoever approves a call sees all of it, with no character that could hide or reorder the rest."""
     text = printable(call_text(call))
     return {"id": call.id, "name": call.name, "arguments": to_plain(call.arguments), "text": text}
 
 
-def _usage(usage: TokenUsage | None) -> Json | None:
-    return None if usage is None else usage.dict()
+def usage(counts: TokenUsage | None) -> Json | None:
+    return None if counts is None else counts.dict()
 
 
 def _image_url(root_id: str, event: events.Event, place: int = 0) -> str:

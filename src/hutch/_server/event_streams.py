@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import json
 import time
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
@@ -14,12 +14,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from hutch._server import api_json
+from hutch import events
 from hutch._server.active_run import in_thread, wait_for
 from hutch._server.scheduler import POLL_SECONDS, RunScheduler
-from hutch._store.store import RunStore
 
 T = TypeVar("T")
+Render = Callable[[list[events.Event]], str]
 
 KEEP_ALIVE = ": keep-alive\n\n"
 _KEEP_ALIVE_SECONDS = 10
@@ -30,23 +30,26 @@ _EVENTS_PER_BATCH = 500
 
 
 async def batches(
-    scheduler: RunScheduler, run_id: str, after: int
-) -> AsyncGenerator[list[api_json.Json], None]:
-    """The events past `after`, until nobody drives the run. An empty batch marks a long silence."""
+    scheduler: RunScheduler, run_id: str, after: int, render: Render
+) -> AsyncGenerator[tuple[int, str], None]:
+    """Each batch's last `seq` and text, until nobody drives the run. A long silence gives an empty text."""
+
+    def read() -> tuple[int, str]:
+        batch = list(itertools.islice(scheduler.store.events(run_id, after=after), _EVENTS_PER_BATCH))
+        return (batch[-1].seq, render(batch)) if batch else (after, "")
+
     last_heard = time.monotonic()
     while True:
         active = scheduler.active_runs.get(run_id)
         # Asked before the events are read, so that none can come between the last read and the end.
         is_over = active is None and (await scheduler.info(run_id)).state != "running"
-        batch = await in_thread(_read, scheduler.store, run_id, after)
-        if batch or time.monotonic() - last_heard >= _KEEP_ALIVE_SECONDS:
+        last, text = await in_thread(read)
+        if last > after or time.monotonic() - last_heard >= _KEEP_ALIVE_SECONDS:
             last_heard = time.monotonic()
-            yield batch
-        if batch:
-            is_behind = batch[-1]["seq"] - after >= _EVENTS_PER_BATCH
-            after = batch[-1]["seq"]
-            if is_behind:
-                continue
+            yield last, text
+        is_behind, after = last - after >= _EVENTS_PER_BATCH, last
+        if is_behind:
+            continue
         if active is not None:
             await active.news_after(after, _KEEP_ALIVE_SECONDS)
             await wait_for(active.done, max(_BATCH_SECONDS, len(scheduler.active_runs) / _READS_PER_SECOND))
@@ -54,11 +57,6 @@ async def batches(
             return
         else:
             await asyncio.sleep(POLL_SECONDS)
-
-
-def _read(store: RunStore, run_id: str, after: int) -> list[api_json.Json]:
-    recorded = list(itertools.islice(store.events(run_id, after=after), _EVENTS_PER_BATCH))
-    return list(api_json.events_data(store, run_id, recorded))
 
 
 def message(data: Any, event: str | None = None, id: int | None = None) -> str:

@@ -14,6 +14,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from hutch import events
+from hutch._console.words import call_text
 from hutch._export.pictures import as_png
 from hutch._server import event_streams
 from hutch._server.active_run import ActiveRun, in_thread
@@ -24,6 +26,7 @@ from hutch._server.previews import answer_text
 from hutch._server.request_parsing import read_body
 from hutch._server.scheduler import RunScheduler
 from hutch._types.errors import StoreError
+from hutch._types.messages import text_of
 from hutch._types.result import RunResult
 
 
@@ -85,8 +88,7 @@ class OpenAIRoutes:
 
         yield chunk(role="assistant", content="")
         try:
-            async for batch in event_streams.batches(self._scheduler, active.id, -1):
-                work = "".join(map(_work_text, batch))
+            async for _, work in event_streams.batches(self._scheduler, active.id, -1, _work_text):
                 yield chunk(reasoning_content=work) if work else event_streams.KEEP_ALIVE
             text, reason, usage = await in_thread(_answer, active, body)
         except (ApiError, StoreError) as error:
@@ -112,10 +114,14 @@ class _CompletionStream(event_streams.EventStream):
             self._active.cancel()
 
 
-def _work_text(event: Json) -> str:
-    if event["type"] == "model_replied" and event["text"]:
-        return f"{event['text']}\n\n"
-    return f"Calling {event['call']['text']}\n\n" if event["type"] == "tool_started" else ""
+def _work_text(batch: list[events.Event]) -> str:
+    texts = []
+    for event in batch:
+        if isinstance(event, events.ModelReplied):
+            texts.append(text_of(event.message))
+        elif isinstance(event, events.ToolStarted):
+            texts.append(f"Calling {call_text(event.call, 200)}")
+    return "".join(f"{text}\n\n" for text in texts if text)
 
 
 def _answer(active: ActiveRun, body: ChatRequest) -> tuple[str, str, Json]:

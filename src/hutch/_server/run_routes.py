@@ -25,8 +25,10 @@ from hutch._server.errors import ApiError, invalid, json_response, not_found
 from hutch._server.limits import MOST_FILES, SMALL_BODY
 from hutch._server.request_parsing import query, read_body, whole_number
 from hutch._server.scheduler import RunScheduler
+from hutch._server.step_changes import StepChanges
 from hutch._server.submissions import TaskSubmission, decoded_files, read_upload
 from hutch._types.errors import StoreError
+from hutch.events import Event
 
 _LAST_SEQ = 10**15
 
@@ -78,6 +80,7 @@ class RunRoutes:
             Route(run + "/cancel", self.cancel, methods=["POST"]),
             Route(run + "/resume", self.resume, methods=["POST"]),
             Route(run + "/events", self.events),
+            Route(run + "/steps", self.steps),
             Route(run + "/export", self.export),
             Route(run, self.run),
         ]
@@ -136,9 +139,17 @@ class RunRoutes:
         return json_response(await self._details(run_id))
 
     async def events(self, request: Request) -> Response:
-        seen = request.headers.get("last-event-id") or query(request, "after").get("after", "-1")
-        after = whole_number("The last event's id", seen, -1, _LAST_SEQ)
-        return event_streams.EventStream(self._stream(await self._known(request), after))
+        after, run_id = _last_seen(request), await self._known(request)
+
+        def render(batch: list[Event]) -> str:
+            every = api_json.events_data(self._store, run_id, batch)
+            return "".join(event_streams.message(data, data["type"], data["seq"]) for data in every)
+
+        return event_streams.EventStream(self._stream(run_id, after, render))
+
+    async def steps(self, request: Request) -> Response:
+        after, run_id = _last_seen(request), await self._known(request)
+        return event_streams.EventStream(self._stream(run_id, -1, StepChanges(self._store, run_id, after)))
 
     async def cancel(self, request: Request) -> Response:
         await read_body(request, _EmptyBody, SMALL_BODY)
@@ -205,14 +216,15 @@ class RunRoutes:
         info = await self._scheduler.info(run_id)
         return await in_thread(api_json.run_details, self._store, info, self._scheduler.state_of(info))
 
-    async def _stream(self, run_id: str, after: int) -> AsyncGenerator[str, None]:
+    async def _stream(
+        self, run_id: str, after: int, render: event_streams.Render
+    ) -> AsyncGenerator[str, None]:
         known = -1
         try:
             while True:
-                async for batch in event_streams.batches(self._scheduler, run_id, after):
-                    after = batch[-1]["seq"] if batch else after
-                    texts = [event_streams.message(event, event["type"], event["seq"]) for event in batch]
-                    yield "".join(texts) or event_streams.KEEP_ALIVE
+                async for last, text in event_streams.batches(self._scheduler, run_id, after, render):
+                    after = last
+                    yield text or event_streams.KEEP_ALIVE
                 details = await self._details(run_id)
                 is_read = details["last_seq"] <= max(after, known)  # A later hutch's events are passed over.
                 known = details["last_seq"]
@@ -223,6 +235,11 @@ class RunRoutes:
                     return  # Without an `end`, the client reconnects, perhaps to another server.
         except (ApiError, StoreError) as error:
             yield event_streams.message(ApiError.of(error).data(), "error")
+
+
+def _last_seen(request: Request) -> int:
+    seen = request.headers.get("last-event-id") or query(request, "after").get("after", "-1")
+    return whole_number("The last event's id", seen, -1, _LAST_SEQ)
 
 
 def _download(content: bytes, name: str, media_type: str = "application/octet-stream") -> Response:

@@ -60,19 +60,19 @@ function signIn() {
 }
 
 /**
- * Hand over a run's events past `after`, each once, however often the connection breaks.
+ * Hand over the changes to a run's steps past `after`, each once, however often the connection breaks.
  * Resolves to the run as it ended, or to null if `signal` aborts. EventSource cannot send a token.
  */
-export async function follow(id, after, { signal, onEvents, onConnection }) {
+export async function follow(id, after, { signal, onChanges, onConnection }) {
   while (!signal.aborted) {
     try {
-      const response = await request(`${runUrl(id)}/events`, { signal, headers: { "last-event-id": after } });
+      const response = await request(`${runUrl(id)}/steps`, { signal, headers: { "last-event-id": after } });
       onConnection(true);
-      for await (const messages of serverSentEvents(response)) {
-        const events = messages.filter((message) => "seq" in message.data).map((message) => message.data);
-        after = events.at(-1)?.seq ?? after;
-        if (events.length) onEvents(events);
-        if (messages.at(-1)?.name === "end") return messages.at(-1).data;
+      for await (const { name, data } of serverSentEvents(response)) {
+        if (name === "end") return data;
+        if (name !== "steps") break;
+        after = data.seq;
+        onChanges(data);
       }
     } catch (error) {
       if (error.status < 500) throw error;
@@ -92,7 +92,7 @@ async function* serverSentEvents(response) {
     if (!read.value.includes("\n")) continue; // A large answer is not searched again for each of its pieces.
     const blocks = rest.split("\n\n");
     rest = blocks.pop();
-    yield blocks
+    yield* blocks
       .filter((block) => !block.startsWith(":"))
       .map((block) => ({
         name: /^event: (.*)/m.exec(block)[1],

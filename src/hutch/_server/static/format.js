@@ -6,6 +6,9 @@ export const tokens = (count) => compact.format(count).replace("K", "k");
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const firstLine = (text) => text.trimStart().slice(0, 200).split("\n")[0];
 
+export const stepTitle = (step) =>
+  ({ planning: "Plan", last_answer: "Best guess" })[step.kind] ?? `Step ${step.number}`;
+
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.max(1, Math.round(seconds * 1000))} ms`;
   if (seconds < 59.95) return `${seconds.toFixed(1)} s`;

@@ -1,17 +1,16 @@
 // Steps and the calls inside them. A closed step has no body in the page, which keeps long runs light.
 
 import { Slot, h, icon } from "./dom.js";
-import { counted, duration, firstLine } from "./format.js";
+import { counted, duration, firstLine, stepTitle } from "./format.js";
 import { highlight } from "./highlight.js";
 import { markdown } from "./markdown.js";
-import { stepSeconds, stepTitle } from "./transcript.js";
 import { codeBlock, fileButton, output, picture, preview } from "./widgets.js";
 
 const OPEN_STEPS = 6;
 const STEPS_PER_GROUP = 50;
 const CALLS_PER_PAGE = 50;
 
-/** The steps of one run. `turn` has `isLive`, `transcript` and `views`, a map from step to view. */
+/** The steps of one run. `turn` has `isLive`, `run` and `views`, a map from step to view. */
 export class StepList {
   element = h(".steps");
   #views = [];
@@ -74,7 +73,7 @@ class StepView {
       h("b", stepTitle(step)),
       h("span.gist", gist.replace(/\*\*|`/g, "")),
       step.calls.length > 0 && h("small.count", counted(step.calls.length, "call")),
-      step.end && h("small", duration(stepSeconds(step))),
+      step.end && h("small", duration(step.seconds)),
       icon("chevron"),
     ]);
     if (!this.element.open) return;
@@ -115,7 +114,7 @@ class StepBody {
   update(isLive) {
     const { step } = this;
     const slots = this.#slots;
-    const [thought, code] = step.code === undefined ? draft(step) : [step.thought, step.code];
+    const [thought, code] = step.code === null ? draft(step) : [step.thought, step.code];
     const isThinking = isLive && !step.reply && !step.end && !thought && !code;
     this.#reasoning.hidden = !step.reasoning;
     slots.reasoning.show([step.reasoning], () => markdown(step.reasoning));
@@ -192,8 +191,8 @@ class CallView {
     const { call } = this;
     const { finished } = call;
     this.isLive = isLive;
-    const [status, tone] = callStatus(call, isLive, this.turn.transcript.waiting.has(call.id));
-    this.#summary.show([status, finished, call.runs.length], () => [
+    const [status, tone] = callStatus(call, isLive, !call.step.end && this.turn.run.state !== "superseded");
+    this.#summary.show([status, finished, call.text, call.runs.length], () => [
       icon(call.runs.length ? "agent" : "tool"),
       h("code", highlight(call.text.slice(0, 300))),
       h("span.gist", finished?.preview && `→ ${gistOf(finished.preview)}`),
@@ -207,7 +206,7 @@ class CallView {
     }
     for (const list of this.#runs) list.update();
     if (!this.element.open) return;
-    this.#detail.show([finished], () => [
+    this.#detail.show([finished, call.arguments], () => [
       !call.runs.length && [h("h4", "Arguments"), output(JSON.stringify(call.arguments, null, 2))],
       finished &&
         !(call.runs.length && fitsSummary(finished.preview)) && [
@@ -219,13 +218,13 @@ class CallView {
   }
 }
 
-function callStatus({ started, finished, approved }, isLive, isWaiting) {
-  if (finished?.error) return ["Failed", "bad"];
-  if (finished)
-    return [(approved ? "Approved · " : "") + duration(finished.timestamp - started.timestamp), "idle"];
-  if (started) return isLive ? ["Running", "live"] : ["Unfinished", "idle"];
-  if (approved !== undefined) return approved ? ["Approved", "good"] : ["Denied", "bad"];
-  return isWaiting ? ["Waiting", "wait"] : ["Not made", "idle"];
+function callStatus({ state, approved, seconds }, isLive, canBeMade) {
+  if (state === "failed") return ["Failed", "bad"];
+  if (state === "returned") return [(approved ? "Approved · " : "") + duration(seconds), "idle"];
+  if (state === "unknown") return isLive ? ["Running", "live"] : ["Unfinished", "idle"];
+  if (state === "denied") return ["Denied", "bad"];
+  if (!canBeMade) return ["Not made", "idle"];
+  return approved ? ["Approved", "good"] : ["Waiting", "wait"];
 }
 
 const fitsSummary = (value) => value?.text?.length < 20;

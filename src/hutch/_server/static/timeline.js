@@ -2,8 +2,7 @@
 
 import { download, runUrl } from "./api.js";
 import { $, Slot, action, h } from "./dom.js";
-import { dollars, duration, tokens } from "./format.js";
-import { stepSeconds, stepTitle } from "./transcript.js";
+import { dollars, duration, stepTitle, tokens } from "./format.js";
 
 const ROWS_PER_GROUP = 50;
 
@@ -22,7 +21,7 @@ export class Timeline {
   }
 
   show(turn, changed) {
-    const { steps, seconds, cost, root } = turn.transcript;
+    const { steps, totals, root } = turn.records;
     if (turn !== this.#turn) {
       this.#turn = turn;
       this.#longest = 0;
@@ -32,14 +31,14 @@ export class Timeline {
     const added = steps.slice(this.#rows.size);
     for (const step of added) this.#addRow(step);
     for (const step of [...added, ...changed]) this.#updateRow(step);
-    const totals = {
-      Time: duration(seconds),
+    const figures = {
+      Time: duration(totals.seconds),
       Steps: root.steps.filter((step) => step.kind !== "planning").length.toLocaleString("en"),
-      Tokens: tokens(turn.transcript.tokens),
-      Cost: dollars(cost),
+      Tokens: tokens(totals.tokens),
+      Cost: dollars(totals.cost),
     };
     $("#totals").replaceChildren(
-      ...Object.entries(totals).map(([name, text]) => h("div", h("dt", name), h("dd", text))),
+      ...Object.entries(figures).map(([name, text]) => h("div", h("dt", name), h("dd", text))),
     );
   }
 
@@ -53,7 +52,7 @@ export class Timeline {
   }
 
   #updateRow(step) {
-    const seconds = stepSeconds(step);
+    const { seconds, model_seconds: thinking } = step;
     if (seconds > this.#longest) {
       // With room to spare, because a new scale restyles every row.
       this.#longest = step.end ? seconds : seconds * 1.1;
@@ -61,11 +60,11 @@ export class Timeline {
     }
     this.#rows.get(step).show([seconds, step.reply, step.end], () => {
       const usage = step.reply?.token_usage;
-      const owner = step.run.depth ? `${step.run.start.agent_name} · ` : "";
+      const owner = step.run.depth ? `${step.run.agent_name} · ` : "";
       return [
         h(step.end?.error ? "b.bad" : "b", owner + stepTitle(step)),
         h("span", duration(seconds)),
-        h("span.track", segment("model", step.modelSeconds), segment("work", step.workSeconds)),
+        h("span.track", segment("model", thinking), segment("work", seconds - thinking)),
         h("small", usage ? `${tokens(usage.input_tokens)} in · ${tokens(usage.output_tokens)} out` : "…"),
         h("small", step.reply?.cost != null && dollars(step.reply.cost)),
       ];

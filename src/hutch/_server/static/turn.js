@@ -2,23 +2,23 @@
 
 import { follow, post, runUrl } from "./api.js";
 import { Slot, action, h, icon, notify } from "./dom.js";
-import { isLive, stateName, stateTone } from "./format.js";
+import { counted, isLive, stateName, stateTone } from "./format.js";
 import { highlight } from "./highlight.js";
 import { markdown } from "./markdown.js";
+import { Records } from "./records.js";
 import { StepList } from "./steps.js";
-import { Transcript } from "./transcript.js";
 import { copyButton, fileButton, isPictureName, picture, preview } from "./widgets.js";
 
 const MOST_PICTURES = 6;
 const EXPLANATIONS = {
-  cancelled: "Nothing is lost, and no finished call is made again.",
-  interrupted: "Its process ended. Nothing is lost, and no finished call is made again.",
+  cancelled: "No finished call is made again.",
+  interrupted: "Its process ended. No finished call is made again.",
   superseded: "The conversation went on without it, so it makes no more calls.",
   max_steps_error: "The answer is only the model's best guess.",
 };
 
 export class Turn {
-  transcript = new Transcript();
+  records = new Records();
   views = new Map();
   isConnected = true;
   #steps = null;
@@ -28,7 +28,7 @@ export class Turn {
   #ending = new Slot();
   #following = false;
   #wantsMore = false;
-  #wasLive;
+  #shownState;
   #frame = 0;
 
   /** `thread` has `agent`, `signal`, `mayFold()` and `changed(turn, steps)`. `earlier` is the turn before. */
@@ -52,7 +52,7 @@ export class Turn {
     this.#following = true;
     const listeners = {
       signal: this.thread.signal,
-      onEvents: (events) => this.#add(events),
+      onChanges: (update) => this.#apply(update),
       onConnection: (isConnected) => {
         this.isConnected = isConnected;
         this.#renderSoon();
@@ -61,7 +61,7 @@ export class Turn {
     try {
       while (this.#wantsMore) {
         this.#wantsMore = false;
-        this.run = (await follow(this.run.id, this.transcript.lastSeq, listeners)) ?? this.run;
+        this.run = (await follow(this.run.id, this.records.lastSeq, listeners)) ?? this.run;
         this.#render();
       }
     } catch (error) {
@@ -73,15 +73,18 @@ export class Turn {
 
   /** Take up what the list of runs says: another tab or server may have resumed this one. */
   hearOf(summary) {
-    const isNews = summary.last_seq > this.transcript.lastSeq || summary.state !== this.run.state;
+    const isNews = summary.last_seq > this.records.lastSeq || summary.state !== this.run.state;
     if (!this.#following && (isNews || isLive(summary.state))) this.follow();
   }
 
   async steer(route, body) {
-    const run = await post(`${runUrl(this.run.id)}/${route}`, body);
-    if (run.last_seq >= this.transcript.lastSeq) this.run = run;
-    this.#renderSoon();
-    this.follow();
+    try {
+      const run = await post(`${runUrl(this.run.id)}/${route}`, body);
+      if (run.last_seq >= this.records.lastSeq) this.run = run;
+      this.#renderSoon();
+    } finally {
+      this.follow(); // A refusal may mean that another tab has moved on.
+    }
   }
 
   /** Open a step, and those that it is inside, and bring it into view. */
@@ -95,11 +98,10 @@ export class Turn {
     element.firstChild.focus({ preventScroll: true });
   }
 
-  #add(events) {
-    for (const event of events) this.transcript.add(event);
-    const last = events.at(-1);
-    if (last.seq > this.run.last_seq && last.type !== "run_started")
-      this.run = { ...this.run, state: "running" };
+  #apply(update) {
+    this.records.apply(update);
+    const isAtWork = !this.records.root.ending && update.changes.some(({ parent }) => parent !== null);
+    if (isAtWork && update.seq > this.run.last_seq) this.run = { ...this.run, state: "running" };
     this.#renderSoon();
   }
 
@@ -110,15 +112,18 @@ export class Turn {
   #render() {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
-    const { root, changed, steps } = this.transcript;
+    const { root, changed, steps } = this.records;
     if (!root || this.thread.signal.aborted) return;
     if (!this.#steps) this.#stepHolder.append((this.#steps = new StepList(root, this)).element);
-    if (this.#wasLive !== this.isLive) steps.filter((step) => !step.end).forEach((step) => changed.add(step));
-    this.#wasLive = this.isLive;
+    if (this.#shownState !== this.run.state) for (const step of steps) if (!step.end) changed.add(step);
+    this.#shownState = this.run.state;
     for (const step of changed) this.views.get(step)?.update();
     this.#steps.update();
     this.#renderApprovals();
-    this.#ending.show([root.ending, this.run.state], () => this.#endingParts(root.ending));
+    // A sub-agent is resumed from its own record, so only its own calls can be in doubt.
+    const unknown = this.isLive ? [] : this.records.openCalls("unknown").filter((call) => !call.runs.length);
+    const { ending } = root;
+    this.#ending.show([ending, this.run.state, ...unknown], () => this.#endingParts(ending, unknown));
     this.thread.changed(this, changed);
     changed.clear();
   }
@@ -126,16 +131,17 @@ export class Turn {
   #renderApprovals() {
     const isAsking =
       this.run.state === "awaiting_approval" || (this.isLive && !this.thread.agent.has_approver);
-    const waiting = isAsking ? this.transcript.waiting : new Map();
-    for (const [id, card] of this.#cards) {
-      if (waiting.has(id)) continue;
+    const waiting = new Set(isAsking ? this.records.openCalls("waiting") : []);
+    for (const [call, card] of this.#cards) {
+      if (waiting.has(call)) continue;
       if (card.contains(document.activeElement))
         this.element.closest("[tabindex]").focus({ preventScroll: true });
       card.remove();
-      this.#cards.delete(id);
+      this.#cards.delete(call);
     }
-    for (const [id, call] of waiting) {
-      if (!this.#cards.has(id)) this.#cards.set(id, this.#approvals.appendChild(this.#approvalCard(call)));
+    for (const call of waiting) {
+      if (!this.#cards.has(call))
+        this.#cards.set(call, this.#approvals.appendChild(this.#approvalCard(call)));
     }
   }
 
@@ -162,7 +168,7 @@ export class Turn {
     );
   }
 
-  #endingParts(ending) {
+  #endingParts(ending, unknown) {
     const { state } = this.run;
     if (state === "queued") return h("p.thinking", "Waiting for its turn");
     if (this.isLive) return null;
@@ -170,7 +176,7 @@ export class Turn {
     return [
       hasAnswer && answerCard(ending, this.#fileParts(ending, true)),
       !hasAnswer && ending && this.#fileParts(ending, false),
-      !["success", "awaiting_approval"].includes(state) && this.#banner(state, ending),
+      !["success", "awaiting_approval"].includes(state) && this.#banner(state, ending, unknown),
     ];
   }
 
@@ -180,7 +186,7 @@ export class Turn {
     const known = new Set(this.earlier?.run.files.map(version));
     const files = ending.files.filter((file) => !known.has(version(file)));
     const hasFigures =
-      ending.preview?.kind === "image" || this.transcript.steps.some((step) => step.end?.images.length);
+      ending.preview?.kind === "image" || this.records.steps.some((step) => step.end?.images.length);
     const pictures =
       withPictures && !hasFigures ? files.filter((file) => file.url && isPictureName(file.name)) : [];
     return [
@@ -189,13 +195,20 @@ export class Turn {
     ];
   }
 
-  #banner(state, ending) {
+  #banner(state, ending, unknown) {
     const text = (!["cancelled", "superseded"].includes(state) && ending?.error) || EXPLANATIONS[state];
     const canResume = ["cancelled", "interrupted", "error"].includes(state);
     const resume =
       canResume && h("button", { onclick: action(() => this.steer("resume")) }, icon("play"), "Resume");
-    return h(`.banner.${stateTone(state)}`, h("p", h("b", `${stateName(state)}. `), text), resume);
+    const words = h("p", h("b", `${stateName(state)}. `), text, unknown.length > 0 && doubt(unknown));
+    return h(`.banner.${stateTone(state)}`, words, resume);
   }
+}
+
+function doubt([first, ...others]) {
+  const more = others.length > 0 && ` and of ${counted(others.length, "other call")}`;
+  const advice = `${more ? "they" : "it"} may have taken effect.`;
+  return [" The outcome of ", h("code", first.text.slice(0, 200)), more, ` is unknown: ${advice}`];
 }
 
 function answerCard({ preview: value, output }, files) {
