@@ -49,6 +49,7 @@ from ._gradio.chat import GradioUI as GradioUI
 from ._gradio.chat import stream_to_gradio as stream_to_gradio
 from ._gradio.messages import get_step_footnote_content as get_step_footnote_content
 from ._gradio.messages import pull_messages_from_step as pull_messages_from_step
+from ._gradio.tool_form import launch_gradio_demo as launch_gradio_demo
 from ._memory.callbacks import CallbackRegistry as CallbackRegistry
 from ._memory.memory import AgentMemory as AgentMemory
 from ._memory.monitor import Monitor as Monitor
@@ -78,7 +79,6 @@ from ._run.actions.base import ActionOutput as ActionOutput
 from ._run.actions.base import ToolOutput as ToolOutput
 from ._run.budget import Budget as Budget
 from ._server.app import create_app as create_app
-from ._tools.adapters.demo import launch_gradio_demo as launch_gradio_demo
 from ._tools.collection import ToolCollection as ToolCollection
 from ._tools.collection import load_tool as load_tool
 from ._tools.decorator import tool as tool

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from support.agents import coder
 from support.needs import need_module
 
-from hutch import AgentAudio, AgentImage, Tool
-from hutch._tools.adapters.demo import launch_gradio_demo
+from hutch import AgentAudio, AgentImage, Tool, tool
+from hutch._gradio.tool_form import launch_gradio_demo
 from hutch._tools.spec import ToolArgumentError, ToolSpec, as_tool
 
 Image = need_module("PIL.Image")
@@ -172,3 +172,19 @@ def test_a_tool_as_a_gradio_app(gradio):
         assert Tool.from_gradio(demo)(1) == 3
     finally:
         demo.close()
+
+
+def test_a_tools_form_cannot_stand_in_for_approval(gradio):
+    paid = []
+
+    @tool(requires_approval=True)
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    demo = launch_gradio_demo(pay, **LOOPBACK)
+    try:
+        with pytest.raises(PermissionError, match="requires approval"):
+            demo.fn(5)
+    finally:
+        demo.close()
+    assert paid == []

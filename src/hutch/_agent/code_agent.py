@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from hutch._agent import checks
 from hutch._agent.base import MultiStepAgent
-from hutch._code.executors import kinds
-from hutch._code.executors.factory import SandboxFactory
+from hutch._code.executors.factory import SandboxFactory, executor_class
 from hutch._code.supervisor import Approver
 from hutch._console.logger import AgentLogger
+from hutch._executors import kinds
 from hutch._executors.base import PythonExecutor
 from hutch._executors.custom import executor_of, is_executor
 from hutch._executors.options import SandboxOptions
@@ -128,10 +128,7 @@ class CodeAgent(MultiStepAgent[Output, Full]):
         options = dict(self.executor_kwargs)
         if self.max_print_outputs_length is not None:
             options.setdefault("max_print_outputs_length", self.max_print_outputs_length)
-        executor: PythonExecutor = kinds.make_executor(
-            self.executor_type, self.additional_authorized_imports, options
-        )
-        return executor
+        return executor_class(self.executor_type)(self.additional_authorized_imports, **options)
 
     @property
     def _given_imports(self) -> list[str]:

@@ -17,12 +17,12 @@ from hutch._batch.meter import Metering
 from hutch._batch.results import Result
 from hutch._batch.tasks import Task, is_json
 from hutch._control.cancel import Stop, current_token
-from hutch._export.pictures import as_png
 from hutch._run.budget import OverBudget
 from hutch._run.publisher import EventOptions
 from hutch._types.errors import RunBusyError
 from hutch._types.messages import TokenUsage
 from hutch._values.media import AgentAudio
+from hutch._values.pictures import as_png
 from hutch._values.plain import to_plain
 from hutch._values.text import cut_middle, error_text, safe_str
 

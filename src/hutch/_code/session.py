@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 from hutch._code.awaiting import AsyncTurns, await_blocking
-from hutch._code.bridge import GatedFunction
-from hutch._code.executors import kinds
+from hutch._code.bridge import GatedFunction, gated
 from hutch._code.gate import Gate, current_gate
 from hutch._code.inputs import Files, check_variables, checked_files
 from hutch._code.repeatability import Repeatability
@@ -23,6 +22,7 @@ from hutch._code.supervisor import Approver, CallSupervisor
 from hutch._code.toolbox import Toolbox, check_unique, named_tools
 from hutch._control.cancel import Cancelled, CancelToken, Failed, current_token, holding, nested_token
 from hutch._control.threads import note_blocked_loop
+from hutch._executors import kinds
 from hutch._executors.base import CodeOutput, PythonExecutor, Sandbox, StepHooks
 from hutch._executors.custom import as_sandbox, executor_of, is_executor
 from hutch._executors.options import DEFAULT_MAX_OUTPUT, SandboxOptions
@@ -90,6 +90,8 @@ class CodeSession:
         self._sandbox = as_sandbox(
             _executor(executor, executor_type, imports, {**(executor_kwargs or {}), **options})
         )
+        # An executor that was given adds its own.
+        self._functions = gated(self._sandbox.additional_functions) if executor is None else {}
         self._output_chars: int = getattr(self._sandbox, "max_print_outputs_length", DEFAULT_MAX_OUTPUT)
         self._repeatability = Repeatability()
         self._turn = threading.Lock()
@@ -209,7 +211,8 @@ class CodeSession:
     def _use_tools(self, toolbox: Toolbox, types: Iterable[Any] = ()) -> None:
         self._toolbox = toolbox
         self._sandbox._declare_types([*toolbox.types, *types, *toolbox.catalog.type_names.meanings.items()])
-        self._sandbox._set_tools({name: GatedFunction(spec) for name, spec in toolbox.specs_for_code.items()})
+        tools = {name: GatedFunction(spec) for name, spec in toolbox.specs_for_code.items()}
+        self._sandbox._set_tools({**self._functions, **tools})
 
     def _deliver(self, variables: Mapping[str, Any], files: Iterable[Path] = ()) -> None:
         for path in files:
@@ -294,7 +297,7 @@ def _executor(given: Any, executor_type: str, imports: Sequence[str], options: M
     if "additional_authorized_imports" in options:
         raise TypeError("A CodeSession takes additional_authorized_imports as imports=.")
     if given is None:
-        return kinds.make_executor(executor_type, imports, options)
+        return kinds.sandbox_class(executor_type)(imports, **options)
     if not isinstance(given, Sandbox) or options or executor_type != "local":
         kinds.check_ready_made(given, executor_type, options)
         given = given if is_executor(given) else given()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from hutch._models.tool_calls import call_in_text, parse_arguments
 from hutch._prompts.templates import render
 from hutch._types.messages import ChatMessageToolCall
 from hutch._values.media import as_agent_type
+from hutch._worker.png import encode_png
 
 
 def populate_template(template: str, variables: Mapping[str, Any]) -> str:
@@ -40,9 +40,7 @@ def remove_content_after_stop_sequences(
 
 def encode_image_base64(image: Any) -> str:
     """A PIL image as a PNG file, in base64."""
-    with io.BytesIO() as file:
-        image.save(file, "PNG")
-        return base64.b64encode(file.getbuffer()).decode()
+    return base64.b64encode(encode_png(image)).decode()
 
 
 def make_image_url(base64_image: str) -> str:

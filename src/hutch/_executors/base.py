@@ -135,7 +135,7 @@ class Sandbox(ABC):
         """Run one piece of code.
 
         A tool that the code's main thread calls runs on the calling thread; others run through
-        `_threads.spawn`. A tool's `Exception` is raised in the code. Any other `BaseException`, or the
+        `spawn`. A tool's `Exception` is raised in the code. Any other `BaseException`, or the
         cancelling of `current_token()`, kills the step, rolls it back and is raised here. What the tool
         named `final_answer` returns is the output, and ends the code there.
         """

@@ -24,6 +24,7 @@ from hutch._types.errors import ExecutionTimeoutError, InterpreterError
 from hutch._values.file_access import FileAccess
 from hutch._values.keywords import refusing_unknown
 from hutch._worker.interpreter import DEFAULT_IMPORTS, CodeResult, Interpreter
+from hutch._worker.png import open_png
 from hutch._worker.workfiles import regular_files
 
 _DEFAULT_MAX_OUTPUT = 50_000
@@ -188,7 +189,7 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
 def _as_output(outcome: CodeResult, logs: str) -> CodeOutput:
     if isinstance(outcome.exception, KeyboardInterrupt) and not _came_from_raise(outcome.exception):
         raise outcome.exception  # The user's Ctrl-C.
-    images = [_as_image(png) for png in outcome.figures]
+    images = [open_png(png) for png in outcome.figures]
     if outcome.error is not None:
         message = "\n".join([outcome.error, *outcome.notes])
         raise InterpreterError(message, logs=logs, images=images) from outcome.exception
@@ -202,11 +203,6 @@ def _came_from_raise(error: BaseException) -> bool:
     while trace and trace.tb_next:
         trace = trace.tb_next
     return trace is not None and trace.tb_frame.f_code.co_code[trace.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-
-
-def _as_image(png: bytes) -> Any:
-    # Pillow is installed: it made this picture, or matplotlib, which needs it, did.
-    return importlib.import_module("PIL.Image").open(io.BytesIO(png))
 
 
 def _help_text(name: str, tool: Any) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import reprlib
 import signal
 from dataclasses import dataclass
 from typing import Any
 
 from hutch._executors.options import SandboxLimits
+from hutch._values.text import brief
 
 _LISTED_CALLS = 20
 
@@ -67,23 +67,9 @@ class _ListedCall:
     ending: str = "still running, outcome unknown"
 
     def __str__(self) -> str:
-        named = (f"{str(name)[:40]}={_brief(value)}" for name, value in self.kwargs.items())
-        arguments = ", ".join([*map(_brief, self.args), *named])
+        named = (f"{str(name)[:40]}={brief(value, opaque=True)}" for name, value in self.kwargs.items())
+        arguments = ", ".join([*(brief(value, opaque=True) for value in self.args), *named])
         return f"- {self.name}({arguments[:300]}): {self.ending}"
-
-
-class _BriefRepr(reprlib.Repr):
-    def repr_instance(self, value: Any, level: int) -> str:
-        # A host object behind a handle is opaque to the code, and so is its repr.
-        is_plain = value is None or type(value) in (bool, float, complex)
-        return repr(value) if is_plain else f"<{type(value).__name__}>"
-
-
-def _brief(value: Any) -> str:
-    try:
-        return _BriefRepr().repr(value)
-    except Exception:
-        return f"<{type(value).__name__}>"
 
 
 _UNLISTED = _ListedCall("", (), {})

@@ -7,9 +7,9 @@ import dataclasses
 import json
 from typing import Any
 
-from hutch._export.pictures import as_png
 from hutch._export.stored_run import StoredRun
 from hutch._memory.transcript import CallRecord, RunRecord, StepRecord
+from hutch._values.pictures import as_png
 from hutch._values.plain import to_plain
 
 FORMAT = 1

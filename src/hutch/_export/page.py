@@ -14,8 +14,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from hutch._console.descriptions import call_text, counted, one_line, usage_text
-from hutch._export.pictures import as_png
 from hutch._export.stored_run import StoredRun
+from hutch._values.pictures import as_png
 from hutch._values.plain import is_instance_of
 from hutch._values.text import cut_middle, printable, safe_repr, safe_str
 

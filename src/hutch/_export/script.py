@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hutch._export.pictures import as_png
 from hutch._export.script_cells import ScriptBuilder, ScriptCell
 from hutch._export.step_source import comment
 from hutch._export.stored_run import StoredRun
 from hutch._memory.transcript import StepRecord
+from hutch._values.pictures import as_png
 from hutch._values.text import printable
 
 _WARNING = "A model wrote this code. Read it first: it runs in the current folder, with no sandbox."

@@ -8,13 +8,13 @@ from typing import Any
 
 from hutch import events
 from hutch._console.descriptions import call_text, usage_text
-from hutch._export.pictures import as_png
 from hutch._gradio.markdown import fenced, prose, table
 from hutch._server.previews import answer_text, is_table, preview
 from hutch._types.messages import ChatMessage, MessageRole, text_of
 from hutch._types.steps import ActionStep, FinalAnswerStep, PlanningStep
 from hutch._values.extras import require
 from hutch._values.media import AgentAudio
+from hutch._values.pictures import as_png
 from hutch._values.text import printable, safe_str
 
 

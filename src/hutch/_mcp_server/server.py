@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 import json
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -14,6 +13,7 @@ from hutch._control import threads
 from hutch._control.cancel import CancelToken, Stop, using_token
 from hutch._values.extras import require
 from hutch._values.text import error_text
+from hutch._worker.png import encode_png
 
 Progress = Callable[[str], object]
 
@@ -137,7 +137,10 @@ def _result(reply: McpReply) -> Any:
 
     content: list[Any] = [types.TextContent(type="text", text=_well_formed(reply.text))]
     content += [
-        types.ImageContent(type="image", data=_png(one), mime_type="image/png") for one in reply.images
+        types.ImageContent(
+            type="image", data=base64.b64encode(encode_png(one)).decode(), mime_type="image/png"
+        )
+        for one in reply.images
     ]
     if reply.data is None:
         return types.CallToolResult(content=content, is_error=reply.is_error)
@@ -148,9 +151,3 @@ def _result(reply: McpReply) -> Any:
 def _well_formed(text: str) -> str:
     """Python text may hold half of a surrogate pair, which the wire cannot."""
     return text.encode(errors="replace").decode()
-
-
-def _png(image: Any) -> str:
-    buffer = io.BytesIO()
-    (image if image.mode in ("RGB", "RGBA", "L", "P") else image.convert("RGB")).save(buffer, "PNG")
-    return base64.b64encode(buffer.getvalue()).decode()

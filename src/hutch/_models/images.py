@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hutch._values.extras import require
+from hutch._worker.png import encode_png
 
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -18,7 +19,6 @@ _SIGNATURES = {
     b"GIF8": "image/gif",
     b"RIFF": "image/webp",
 }
-_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
 # Every step sends the earlier images again, and a checksum costs a fiftieth of a PNG encoding.
 _encoded: dict[int, tuple[object, str]] = {}
@@ -71,9 +71,7 @@ def _data_url(data: bytes) -> str:
 
 
 def _png_url(image: Any) -> str:
-    buffer = io.BytesIO()
-    (image if image.mode in _PNG_MODES else image.convert("RGB")).save(buffer, format="PNG")
-    return _data_url(buffer.getvalue())
+    return _data_url(encode_png(image))
 
 
 def _cached_png_url(image: Any) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,13 @@ from hutch._memory.user_messages import FILES_HEADING
 from hutch._tools.names import identifier
 from hutch._values.decoding import DecodingError, NotTextError, decode, encoding_of
 from hutch._values.plain import is_instance_of
-from hutch._values.text import cut_middle, safe_repr
+from hutch._values.text import brief, cut_middle
 
 _PREVIEW_CHARS = 1_000
 _HEAD_BYTES = 4_096
 _HEAD_LINES = 5
 _BYTES_SEARCHED = 32 << 20
 _METHODS_SHOWN = 30
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = _PREVIEW_CHARS
-_brief.maxlist = _brief.maxtuple = _brief.maxset = _brief.maxdict = 20
-_brief.maxlevel, _brief.maxlong = 3, 100
 
 
 def with_previews(task: str, variables: Mapping[str, Any], files: Sequence[Path]) -> str:
@@ -63,10 +57,7 @@ def preview(value: Any) -> str:
     if not is_data_container(value) and all("__repr__" not in vars(cls) for cls in type(value).__mro__[:-1]):
         names = [name for name in dir(value) if not name.startswith("_")]
         return "an object with " + (", ".join(names[:_METHODS_SHOWN]) or "no public members")
-    try:
-        return cut_middle(_brief.repr(value), _PREVIEW_CHARS)
-    except Exception:
-        return cut_middle(safe_repr(value), _PREVIEW_CHARS)
+    return cut_middle(brief(value, _PREVIEW_CHARS, 20), _PREVIEW_CHARS)
 
 
 def _describe_file(path: Path) -> str:

@@ -8,11 +8,12 @@ from urllib.parse import quote
 
 from hutch import events
 from hutch._console.descriptions import call_text
-from hutch._server.previews import abridged, is_picture, preview
+from hutch._server.previews import abridged, preview
 from hutch._server.submissions import saved_submission
 from hutch._store.store import RunInfo, RunStore
 from hutch._types.messages import TokenUsage, ToolCall, text_of
 from hutch._types.steps import ActionStep
+from hutch._values.pictures import is_picture
 from hutch._values.plain import to_plain
 from hutch._values.text import printable, safe_str
 

@@ -15,8 +15,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from hutch import events
-from hutch._console.words import call_text
-from hutch._export.pictures import as_png
+from hutch._console.descriptions import call_text
 from hutch._server import event_streams
 from hutch._server.active_run import ActiveRun, in_thread
 from hutch._server.api_json import Json
@@ -28,6 +27,7 @@ from hutch._server.scheduler import RunScheduler
 from hutch._types.errors import StoreError
 from hutch._types.messages import text_of
 from hutch._types.result import RunResult
+from hutch._values.pictures import as_png
 
 
 class OpenAIRoutes:

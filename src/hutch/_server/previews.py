@@ -7,17 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from hutch._server.tables import table_preview
+from hutch._values.pictures import is_picture
 from hutch._values.plain import is_instance_of, to_plain
 from hutch._values.text import cut_middle, safe_str
 
 LONGEST_TEXT = 20_000
 _MOST_ITEMS, _DEEPEST = 500, 8
-
-
-def is_picture(value: Any) -> bool:
-    if isinstance(value, bytes):
-        return value.startswith(b"\x89PNG\r\n\x1a\n")
-    return is_instance_of(value, "PIL.Image", "Image") and 0 not in value.size
 
 
 def is_table(value: Any) -> bool:

@@ -17,7 +17,6 @@ from starlette.routing import Route
 
 from hutch._agent.runner import AgentRunner
 from hutch._export.export import MEDIA_TYPES, export_run
-from hutch._export.pictures import as_png
 from hutch._run.run import new_run_id
 from hutch._server import api_json, event_streams
 from hutch._server.active_run import in_thread
@@ -28,6 +27,7 @@ from hutch._server.scheduler import RunScheduler
 from hutch._server.step_changes import StepChanges
 from hutch._server.submissions import TaskSubmission, decoded_files, read_upload
 from hutch._types.errors import StoreError
+from hutch._values.pictures import as_png
 from hutch.events import Event
 
 _LAST_SEQ = 10**15

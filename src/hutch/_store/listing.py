@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from hutch._store.backend import Backend
 from hutch._types.messages import TokenUsage
 from hutch._types.result import ANSWERED
 from hutch._types.steps import ActionStep
+from hutch._values.text import brief
 from hutch.events import Event, ModelReplied, RunFinished, RunStarted, StepFinished
 
 LONGEST_TASK = 10_000
@@ -20,11 +20,6 @@ Change = tuple[str, Sequence[Any]]
 """A statement and its parameters."""
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 200
-_brief.maxlist = _brief.maxtuple = _brief.maxdict = _brief.maxset = 20
-_brief.maxlevel = 3
 
 
 @dataclass(frozen=True)
@@ -139,10 +134,7 @@ def _finished(event: RunFinished) -> Change:
 
 
 def _describe(output: Any) -> str:
-    try:
-        return output if isinstance(output, str) else _brief.repr(output)
-    except Exception:
-        return ""
+    return output if isinstance(output, str) else brief(output, 200, 20)
 
 
 def _searchable(text: str) -> str:

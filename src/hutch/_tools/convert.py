@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections.abc
 import contextlib
 import json
-import reprlib
 import types
 from collections.abc import Callable
 from functools import cached_property
@@ -15,6 +14,7 @@ from hutch._tools import hints
 from hutch._tools.schema import SCALARS, Schema
 from hutch._values.exact import InexactConversion, is_unconverted, validate_exactly
 from hutch._values.media import AgentType
+from hutch._values.text import brief
 
 _KINDS: dict[Any, str] = {
     **{cls: kind for kind, cls in SCALARS.items()},
@@ -216,7 +216,5 @@ def _place(problem: Any, value: Any) -> str:
 
 
 def preview(value: Any) -> str:
-    """A few characters that identify a value. An object's own `repr` might hold a key, so it is not used."""
-    if value is None or isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 1e30):
-        return reprlib.repr(value)
-    return type(value).__name__
+    """A scalar in a few characters, and of anything else its type."""
+    return brief(value) if value is None or isinstance(value, str | int | float) else type(value).__name__

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hutch._values.agent_type import AgentType, as_array, as_image, is_array, temporary_file
 from hutch._values.extras import require
+from hutch._worker.png import encode_png
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -44,10 +45,7 @@ class AgentImage(AgentType, Image):
         if not self._is_unchanged():
             self._source, self._path = self.copy(), None
         if self._path is None:
-            buffer = io.BytesIO()
-            is_storable = self.mode in ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
-            (self if is_storable else self.convert("RGB")).save(buffer, "PNG")
-            self._path = temporary_file(buffer.getvalue(), ".png")
+            self._path = temporary_file(encode_png(self), ".png")
             self.im, self.readonly = self._source.im, 1
         return self._path
 

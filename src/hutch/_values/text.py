@@ -1,6 +1,8 @@
 """Making text short, and safe to show."""
 
 import re
+import reprlib
+from typing import Any
 
 # C0 and C1 controls other than tab and newline, and the marks that reorder what a terminal shows.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -31,6 +33,27 @@ def safe_repr(value: object) -> str:
         return repr(value)
     except Exception:
         return f"<{type(value).__name__} that cannot be printed>"
+
+
+def brief(value: object, length: int = 30, items: int = 6, *, opaque: bool = False) -> str:
+    """A `repr` that is short and quick however large the value: `length` of each text, `items` of each list.
+
+    With `opaque`, objects show only their type, since their own `repr` might hold a key.
+    """
+    writer = _OpaqueRepr() if opaque else reprlib.Repr()
+    writer.maxstring = writer.maxother = writer.maxlong = length
+    writer.maxlist = writer.maxtuple = writer.maxset = writer.maxdict = items
+    writer.maxlevel = 3
+    try:
+        return writer.repr(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+class _OpaqueRepr(reprlib.Repr):
+    def repr_instance(self, value: Any, level: int) -> str:
+        is_plain = value is None or type(value) in (bool, float, complex)
+        return repr(value) if is_plain else f"<{type(value).__name__}>"
 
 
 def safe_str(value: object) -> str:

@@ -19,6 +19,7 @@ from .hints import hint_for
 from .interpreter import CodeResult, Interpreter
 from .interpreter.stopping import silence_halts
 from .mailbox import Mailbox
+from .png import open_png
 from .spec import SandboxSpec
 from .values import DamagedFrame, RejectedValue, Repr, UnsendableValue, WorkerValues, rebuild_error
 
@@ -169,7 +170,8 @@ class Worker:
             "audit": isinstance(outcome.exception, OSError),  # Perhaps a file that reached the limit.
             "notes": outcome.notes,
             "losses": self._values.take_losses(),
-            "images": [_as_image(png) for png in outcome.figures],
+            # Opened here, so that the host gets bare pixels and parses no file.
+            "images": [open_png(png) for png in outcome.figures],
         }
         if wants_value or outcome.is_final or _is_small(outcome.value):
             return outcome.value, report
@@ -216,13 +218,6 @@ def rehearse_step(values: WorkerValues, interpreter: Interpreter) -> None:
 def _exit_code(outcome: CodeResult) -> int:
     code = outcome.exception.code if isinstance(outcome.exception, SystemExit) else bool(outcome.error)
     return code if isinstance(code, int) else int(code is not None)
-
-
-def _as_image(png: bytes) -> Any:
-    """Opened here, so that the host gets bare pixels and parses no file."""
-    from PIL import Image
-
-    return Image.open(io.BytesIO(png))
 
 
 def _stand_in(value: Any, display: str | None) -> Repr:

@@ -9,6 +9,24 @@ from hutch._code.executors.base import SandboxExecutor
 from hutch._code.executors.setup import ExecutorSetup
 from hutch._executors.base import Sandbox
 from hutch._executors.custom import as_sandbox, is_executor
+from hutch._executors.kinds import unknown_kind
+
+
+def executor_class(kind: str) -> Callable[..., SandboxExecutor]:
+    """Each kind is imported only when it is asked for."""
+    if kind == "local":
+        from hutch._code.executors.local import LocalPythonExecutor
+
+        return LocalPythonExecutor
+    if kind == "inprocess":
+        from hutch._code.executors.inprocess import InProcessExecutor
+
+        return InProcessExecutor
+    if kind in ("docker", "e2b"):
+        from hutch._code.executors.remote import DockerExecutor, E2BExecutor
+
+        return DockerExecutor if kind == "docker" else E2BExecutor
+    raise unknown_kind(kind)
 
 
 class SandboxFactory:

@@ -54,7 +54,7 @@ class RemoteSandbox(IsolatedSandbox):
 
     def __init__(self, imports: Iterable[str] | None, given: RemoteOptions) -> None:
         if unknown := sorted(given.keys() - RemoteOptions.__optional_keys__):
-            raise TypeError(f"{type(self).__name__} has no option called {', '.join(unknown)}.")
+            raise TypeError(f"This executor has no option called {', '.join(unknown)}.")
         kept = given.get("max_print_outputs_length")
         limits = SandboxLimits(
             given.get("timeout_seconds", 30),

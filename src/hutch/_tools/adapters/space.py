@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import mimetypes
 import os
 import shutil
@@ -18,6 +17,7 @@ from hutch._tools.schema import Schema, as_input
 from hutch._values import media
 from hutch._values.extras import require
 from hutch._values.file_access import access_to, current_access, open_readable
+from hutch._worker.png import encode_png
 
 _KINDS = {"Image": "image", "Audio": "audio", "Textbox": "string", "Number": "number", "Checkbox": "boolean"}
 _FILE_HELP = "A file: an image, bytes, a URL or a path."
@@ -92,9 +92,7 @@ class SpaceTool(SchemaTool):
     def _file_for(self, value: Any, scratch: Path) -> str:
         suffix = ""
         if (image := media.as_image(value)) is not None:
-            buffer = io.BytesIO()
-            image.save(buffer, "PNG")
-            value, suffix = buffer.getvalue(), ".png"
+            value, suffix = encode_png(image), ".png"
         if isinstance(value, bytes):
             with tempfile.NamedTemporaryFile(dir=scratch, suffix=suffix, delete=False) as file:
                 file.write(value)

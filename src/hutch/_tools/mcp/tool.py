@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import io
 import json
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ from hutch._tools.adapters.base import SchemaTool
 from hutch._tools.schema import AUTHORIZED_TYPES, Schema, self_contained
 from hutch._values import media
 from hutch._values.plain import to_plain
+from hutch._worker.png import encode_png
 
 Call = Callable[[str, dict[str, Any], float | None], Any]
 
@@ -60,11 +60,7 @@ def _with_encoded_images(value: Any) -> Any:
         return {key: _with_encoded_images(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_with_encoded_images(item) for item in value]
-    if (image := media.as_image(value)) is None:
-        return value
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG")
-    return buffer.getvalue()
+    return value if (image := media.as_image(value)) is None else encode_png(image)
 
 
 def _parsed(text: str) -> Any:

@@ -6,6 +6,8 @@ import io
 import sys
 from typing import Any
 
+from ..png import encode_png, open_png
+
 _MAX_PIXELS = 2048
 
 
@@ -37,22 +39,20 @@ def as_file(picture: Any) -> tuple[bytes, str]:
     """The content and suffix of a file that holds the whole picture."""
     if is_plotly(picture):  # Only a browser can draw it. The page needs no network.
         return picture.to_html(div_id="figure").encode(), ".html"
-    buffer = io.BytesIO()
     if is_image(picture):
-        is_storable = picture.mode in ("1", "L", "P", "RGB", "RGBA")
-        (picture if is_storable else picture.convert("RGBA")).save(buffer, format="PNG")
-    else:
-        picture.savefig(buffer, format="png", dpi=picture.dpi, bbox_inches="tight")
+        return encode_png(picture), ".png"
+    buffer = io.BytesIO()
+    picture.savefig(buffer, format="png", dpi=picture.dpi, bbox_inches="tight")
     return buffer.getvalue(), ".png"
 
 
 def reduced(png: bytes) -> bytes:
     """The picture at a size that a model takes."""
-    image = sys.modules["PIL.Image"].open(io.BytesIO(png))
+    image = open_png(png)
     if max(image.size) <= _MAX_PIXELS:
         return png
     image.thumbnail((_MAX_PIXELS, _MAX_PIXELS))
-    return as_file(image)[0]
+    return encode_png(image)
 
 
 def is_blank(figure: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hutch._control.threads import resolve
+from hutch._code.gate import Gate
 from hutch._tools.spec import ToolSpec
 from hutch._values.extras import require
 from hutch._values.media import as_raw
@@ -21,7 +21,7 @@ def launch_gradio_demo(tool: Any, **launch_options: Any) -> Any:
             for (name, entry), value in zip(spec.inputs.items(), values, strict=True)
             if not (entry.get("nullable") and (value is None or value == ""))
         }
-        return as_raw(resolve(spec.invoke(spec.bind((), filled))))
+        return as_raw(Gate().call(spec, (), filled))
 
     defaults = {one.name: one.default for one in spec.interface.parameters}
     app = gradio.Interface(

@@ -1,31 +1,43 @@
-"""An executor, by the name of its kind. Each kind is imported only when it is asked for."""
+"""The kinds of sandbox by name, and checks of a ready-made executor."""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, get_args
 
+from hutch._executors.base import Sandbox
 from hutch._worker.interpreter.policy import DEFAULT_IMPORTS
 
 ExecutorType = Literal["local", "inprocess", "docker", "e2b"]
 
-_CLASSES = {
-    "local": ("local", "LocalPythonExecutor"),
-    "inprocess": ("inprocess", "InProcessExecutor"),
-    "docker": ("remote", "DockerExecutor"),
-    "e2b": ("remote", "E2BExecutor"),
-}
+
+def sandbox_class(kind: str) -> Callable[..., Sandbox]:
+    """Each kind is imported only when it is asked for."""
+    match kind:
+        case "local":
+            from hutch._executors.local import LocalSandbox
+
+            return LocalSandbox
+        case "inprocess":
+            from hutch._executors.inprocess import InProcessSandbox
+
+            return InProcessSandbox
+        case "docker":
+            from hutch._executors.remote.docker import DockerSandbox
+
+            return DockerSandbox
+        case "e2b":
+            from hutch._executors.remote.e2b import E2BSandbox
+
+            return E2BSandbox
+    raise unknown_kind(kind)
 
 
-def make_executor(executor_type: str, imports: Sequence[str], options: Mapping[str, Any]) -> Any:
-    if executor_type not in _CLASSES:
-        raise ValueError(
-            f"Unsupported executor type {executor_type!r}. Choose from {', '.join(_CLASSES)}, "
-            "or pass an executor as executor=."
-        )
-    module, name = _CLASSES[executor_type]
-    return getattr(importlib.import_module(f"{__package__}.{module}"), name)(imports, **options)
+def unknown_kind(kind: str) -> ValueError:
+    return ValueError(
+        f"Unsupported executor type {kind!r}. Choose from {', '.join(get_args(ExecutorType))}, "
+        "or pass an executor as executor=."
+    )
 
 
 def check_ready_made(executor: Any, executor_type: str, options: Mapping[str, Any]) -> None:
