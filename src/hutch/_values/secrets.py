@@ -16,30 +16,31 @@ from hutch._worker.values.exceptions import describe_error
 
 HIDDEN = "[hidden]"
 
-_WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
-_SECRET_NAME = re.compile(
+# Left for `re` to compile on first use, which would otherwise be a tenth of the time to import hutch.
+_WORD_BOUNDARY = r"(?<=[a-z0-9])(?=[A-Z])|-"
+_SECRET_NAME = (
     r"(^|_)(api_?key|key|key_id|token|secret|password|passwd|passphrase|credentials?|auth|authorization"
     r"|cookie|dsn|sig|signature)$"
 )
-_HARMLESS_NAME = re.compile(
+_HARMLESS_NAME = (
     r"(^|_)(sort|primary|foreign|group|partition|cache|join|eos|bos|pad|stop|per)_(key|token)$"
     r"|(^|_)(organic|results?|input|output|memory|lookup|field|column|index|text|name|arguments)_key$"
 )
 # Only in capitals, as the environment spells them: `pat` and `first_pass` are ordinary names in a program.
-_SECRET_VARIABLE = re.compile(
+_SECRET_VARIABLE = (
     r"(PASSWORD|SECRET|TOKEN|APIKEY|_PASS|_PWD|_PAT|_PW|API_KEYS|WEBHOOK(_URL)?)$"
     r"|(^|_)(PASSWORD|SECRET|TOKEN|API_KEY)_(?!(\w*_)?(FILE|PATH|DIR|UR[LI]|ENDPOINT|NAME|ID|TYPE|HEADER)$)"
 )
-_KNOWN_FORMS = re.compile(
+_KNOWN_FORMS = (
     r"\b(?:sk-[\w-]{16,}|hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abps]-[\w-]{10,}"
     r"|AKIA[A-Z0-9]{16}|AIza[\w-]{30,})|PRIVATE KEY-----[^-]*"
     r"|(?P<before>://[^\s/:@{}]*:(?!\[hidden])(?=[^\s/@{}]+@)|[?&](?:api_?key|key|(?:access_)?token)=(?=[\w-]{8}))"
     r"[^\s@&'\"]+"
 )
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s]+)@|://([^\s/:@]{20,})@")
-_SETTING = re.compile(r'([\w-]+)=((?:Bearer |Basic )?[^\s;&,]+)|"([\w-]+)":\s*"([^"]+)"')
-_SCHEME = re.compile(r"^(Bearer|Basic|Token)( |%20)", re.IGNORECASE)
-_ORDINARY = re.compile(r".{0,5}|[A-Z]?[a-z]{,11}|[A-Z]{,11}|[\d.]{,7}")
+_URL_PASSWORD = r"://[^\s/:@]*:([^\s]+)@|://([^\s/:@]{20,})@"
+_SETTING = r'([\w-]+)=((?:Bearer |Basic )?[^\s;&,]+)|"([\w-]+)":\s*"([^"]+)"'
+_SCHEME = r"(?i)^(Bearer|Basic|Token)( |%20)"
+_ORDINARY = r".{0,5}|[A-Z]?[a-z]{,11}|[A-Z]{,11}|[\d.]{,7}"
 _ANNOUNCED = r"(?i:(password|passwd|pwd|secret|token|api.?key)(['\"]?\s*[=:]\s*['\"]?| ['\"]))"
 
 
@@ -47,10 +48,9 @@ def is_secret_name(name: object) -> bool:
     """Whether a variable, setting or header of this name is likely to hold a secret."""
     if not isinstance(name, str):
         return False
-    words = _WORD_BOUNDARY.sub("_", name).lower().strip("_")
-    return bool(_SECRET_NAME.search(words) or _SECRET_VARIABLE.search(name)) and not _HARMLESS_NAME.search(
-        words
-    )
+    words = re.sub(_WORD_BOUNDARY, "_", name).lower().strip("_")
+    is_suspect = re.search(_SECRET_NAME, words) or re.search(_SECRET_VARIABLE, name)
+    return bool(is_suspect) and not re.search(_HARMLESS_NAME, words)
 
 
 def is_secret(name: object, value: object) -> bool:
@@ -64,13 +64,13 @@ def is_secret(name: object, value: object) -> bool:
 def secrets_of(name: object, value: str) -> Iterator[str]:
     """The secrets in one setting: its value, or the password in a URL or a connection string."""
     if is_secret(name, value):
-        yield _SCHEME.sub("", value.strip())
-    for match in _URL_PASSWORD.finditer(value):
+        yield re.sub(_SCHEME, "", value.strip())
+    for match in re.finditer(_URL_PASSWORD, value):
         yield from (match[1] or match[2], unquote(match[1] or match[2]))
-    for match in _SETTING.finditer(value):
+    for match in re.finditer(_SETTING, value):
         inner_name, inner = filter(None, match.groups())
         if is_secret_name(inner_name) or inner_name.lower() == "pwd":
-            inner = _SCHEME.sub("", inner.strip("'\"{}"))
+            inner = re.sub(_SCHEME, "", inner.strip("'\"{}"))
             yield from (inner, unquote(inner))
 
 
@@ -90,13 +90,13 @@ def redact(text: str, also: Iterable[str] = ()) -> str:
     """`text` without the environment's secrets, those in `also`, and keys of a well-known form."""
     secrets = {*also, *(secret for _, secret in environment_secrets())}
     for secret in sorted(secrets, key=len, reverse=True):
-        if not _ORDINARY.fullmatch(secret):
+        if not re.fullmatch(_ORDINARY, secret):
             for form in _spellings(secret):
                 text = text.replace(form, HIDDEN)
         elif len(secret) > 3 and secret in text:
             # A password such as "postgres" is hidden only where the text calls it one.
             text = re.sub(rf"({_ANNOUNCED}){re.escape(secret)}\b", rf"\1{HIDDEN}", text)
-    return _KNOWN_FORMS.sub(rf"\g<before>{HIDDEN}", text)
+    return re.sub(_KNOWN_FORMS, rf"\g<before>{HIDDEN}", text)
 
 
 def _spellings(secret: str) -> tuple[str, ...]:
