@@ -200,3 +200,9 @@ def test_an_unknown_option_is_refused_with_the_right_name():
         CodeSession(timeout=1)
     with pytest.raises(TypeError, match="as imports="):
         CodeSession(additional_authorized_imports=["numpy"])
+
+
+@pytest.mark.parametrize("code", ["```python\n'`' * 3\n```", "\n```\r\n'```'\r\n```\n"])
+def test_a_fence_around_the_code_is_dropped(code):
+    with CodeSession() as session:
+        assert session.run(code).output == "```"

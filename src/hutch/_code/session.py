@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import logging
+import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ logger = logging.getLogger("hutch")
 _running: contextvars.ContextVar[tuple[CodeSession, ...]] = contextvars.ContextVar(
     "hutch_sessions", default=()
 )
+_FENCED = r"(?s)\s*+```(?:python3?|py)?[ \t]*\r?\n(.*)```\s*+"
 _NO_TOOLS = Toolbox(())
 
 
@@ -183,6 +185,9 @@ class CodeSession:
             raise RuntimeError("This session is in the middle of a step, whose tools cannot run code in it.")
 
     def _take_step(self, code: str, token: CancelToken, wants_value: bool) -> CodeStep:
+        if fenced := re.fullmatch(_FENCED, code):  # Models do this out of habit, and it is never Python.
+            code = fenced[1]
+
         def take() -> CodeStep:
             _running.set((*_running.get(), self))
             note_blocked_loop()
