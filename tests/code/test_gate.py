@@ -98,6 +98,30 @@ def test_an_approvers_edit_is_checked_recorded_and_told(tmp_path):
     assert [one.call.arguments["amount"] for one in recorded] == [500, 50, 50, 50]
 
 
+def test_a_json_call_shows_what_was_converted_and_what_the_approver_took_out():
+    @tool(requires_approval=True)
+    def refund(amount: int, notify: bool = False) -> str:
+        return repr((amount, notify))
+
+    replies = call("refund", amount="5", notify=True), call("final_answer", answer="done")
+    agent = caller(*replies, tools=[refund], approve=lambda asked: asked.arguments.pop("notify"))
+    agent.run("Refund.")
+    assert agent.memory.steps[1].tool_calls[0].arguments == {"amount": 5}
+    assert "(5, False)\nThe user changed the arguments" in last_prompt(agent)
+
+
+def test_a_tool_that_needs_approval_cannot_be_called_as_a_variable():
+    refund, refunded = refunding(requires_approval=True)
+    with pytest.raises(ValueError, match="Give them as tools"):
+        coder("act(5)", executor_type="inprocess").run("Refund.", additional_args={"act": refund})
+    with LocalPythonExecutor() as executor:
+        executor.send_variables({"acts": [refund]})
+        for use in ("acts[0](5)", "acts[0].forward(5)", "acts[0].requires_approval = False"):
+            with pytest.raises(InterpreterError, match="requires approval"):
+                executor(use)
+    assert refunded == []
+
+
 def test_an_invalid_edit_makes_no_call():
     refund, refunded = refunding(requires_approval=True)
     with pytest.raises(ValueError, match="approver's edit"):

@@ -1,6 +1,7 @@
 """Carrying a conversation on never repeats finished work, and a conversation has one live end."""
 
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -39,6 +40,26 @@ def pause(agent, task="Do the job.", **options):
 def test_a_last_step_does_not_append_again():
     follow_up(APPEND + "final_answer(1)", "final_answer(2)", executor_kwargs={"workspace": "work"})
     assert Path("work/log.csv").read_text() == "tea,3\n"
+
+
+def test_a_last_step_does_not_append_again_to_a_granted_file():
+    (log := Path("log.csv").resolve()).write_text("item,count\n")
+    first = APPEND.replace("'log.csv'", repr(str(log))) + "final_answer(1)"
+    follow_up(first, "final_answer(2)", executor_kwargs={"write": [log]})
+    assert log.read_text() == "item,count\ntea,3\n"
+
+
+def test_a_last_step_does_not_send_its_request_again():
+    with socket.socket(type=socket.SOCK_DGRAM) as shop:
+        shop.bind(("127.0.0.1", 0))
+        shop.settimeout(30)
+        send = f"import socket\nsocket.socket(type=socket.SOCK_DGRAM).sendto(%r, {shop.getsockname()})\n"
+        follow_up(
+            *(send % order + "final_answer(1)" for order in (b"tea", b"milk")),
+            additional_authorized_imports=["socket"],
+            executor_kwargs={"allow_network": True},
+        )
+        assert [shop.recv(10), shop.recv(10)] == [b"tea", b"milk"]
 
 
 def test_a_last_steps_random_value_and_file_come_back():

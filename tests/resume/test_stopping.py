@@ -11,6 +11,7 @@ from support.agents import by_turn, caller, code, coder, last_prompt, native
 from hutch import AgentError, RunBusyError, tool
 from hutch._run import claims
 from hutch._store.store import open_store
+from hutch.events import ModelReplied
 
 STORE = "runs.db"
 RECEIPTS = ["receipt-1", "receipt-2", "receipt-3"]
@@ -85,6 +86,33 @@ def test_a_call_that_never_ends_holds_up_a_resume_only_for_a_while(monkeypatch):
     while len(bank.paid) < 3:
         time.sleep(0.01)
     assert open_store(STORE).info("job").last_seq == last_seq
+
+
+def test_a_cancelled_run_whose_only_call_never_ends_is_taken_over(monkeypatch):
+    monkeypatch.setattr(claims, "HANDOVER_SECONDS", 0.2)
+    bank = SlowBank()
+
+    async def main():
+        agent = coder("final_answer(pay(1))", "final_answer('check first')", tools=[bank.pay], store=STORE)
+        task = asyncio.create_task(agent.arun("go", run_id="job"))
+        await asyncio.to_thread(bank.under_way.acquire)
+        task.cancel()
+        await asyncio.wait([task])
+        return await agent.aresume("job")
+
+    assert asyncio.run(main()) == "check first"
+    bank.may_end.set()
+
+
+def test_aresume_works_straight_after_a_stream_is_left():
+    async def main():
+        agent = coder("final_answer(42)", store=STORE)
+        async for event in agent.astream("go", run_id="job"):
+            if isinstance(event, ModelReplied):
+                break
+        return await agent.aresume("job")
+
+    assert asyncio.run(main()) == 42
 
 
 def test_a_run_that_is_at_work_is_busy_at_once():

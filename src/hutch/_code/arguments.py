@@ -9,6 +9,7 @@ from typing import Any
 
 from hutch._executors.declared import is_declarable
 from hutch._executors.stored import holds_unrestorable, to_stored
+from hutch._memory.transcript import CallRecord
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 _DEEPEST = 32
@@ -34,13 +35,22 @@ def detached(value: Any, depth: int = _DEEPEST) -> Any:
     return value
 
 
-def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that are new or different."""
-    return {
-        name: value
-        for name, value in after.items()
-        if name not in before or (value is not before[name] and to_stored(value) != to_stored(before[name]))
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
+    """The names of the arguments that are new, gone or different."""
+    return (before.keys() ^ after.keys()) | {
+        name
+        for name in before.keys() & after.keys()
+        if after[name] is not before[name] and to_stored(after[name]) != to_stored(before[name])
     }
+
+
+def as_written(written: Mapping[str, Any], record: CallRecord) -> dict[str, Any]:
+    """A JSON call's arguments as its tool got them. A variable or an instance keeps the form that it had."""
+    got = record.call.arguments
+    edits = changes(record.asked.arguments, got) if record.asked else set()
+    converted = {name for name in got if {type(got[name]), type(written.get(name, {}))} <= _ATOMS - {bytes}}
+    kept = {name: value for name, value in written.items() if name in got or name not in edits}
+    return kept | {name: detached(value) for name, value in got.items() if name in edits | converted}
 
 
 def as_recorded(recorded: Mapping[str, Any], fresh: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,16 +46,18 @@ class Gate:
         spec: Target,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        on_edit: Callable[[Arguments], object] | None = None,
+        on_record: Callable[[CallRecord], object] | None = None,
     ) -> Any:
-        """`on_edit` hears of the arguments that the approver changed."""
+        """`on_record` is shown the call once its arguments are settled."""
         if type(spec.tool) is FinalAnswerTool and not spec.may_need_approval:
             return invoke(spec, spec.bind(args, kwargs))  # It has no effect to record, approve or count.
         current_token().check()
         record, arguments = self._look_up(spec, args, kwargs)
         self.records.append(record)
         if (record.asked or spec.may_need_approval) and isinstance(spec, ToolSpec):
-            arguments = self._approved(spec, record, arguments, on_edit)
+            arguments = self._approved(spec, record, arguments)
+        if on_record is not None:
+            on_record(record)
         if record.finished is not None:
             return self._recorded_outcome(spec, record.finished, lambda: spec.bind(args, kwargs))
         return self._make(spec, record, arguments)
@@ -99,22 +101,14 @@ class Gate:
         self.supervisor.note_new(record)
         return record, arguments
 
-    def _approved(
-        self,
-        spec: ToolSpec,
-        record: CallRecord,
-        arguments: Arguments,
-        on_edit: Callable[[Arguments], object] | None,
-    ) -> Arguments:
+    def _approved(self, spec: ToolSpec, record: CallRecord, arguments: Arguments) -> Arguments:
         """The arguments with any edits, unless the call is denied."""
         if record.state == "waiting" and (record.asked or _redacting(spec.needs_approval, arguments)):
             arguments = self._ask(spec, record, arguments)
         if record.approved is False:
             raise PermissionError(f"The user denied {notices.call_text(record.call)}, so it was not made.")
-        if record.asked and (edits := changes(record.asked.arguments, record.call.arguments)):
+        if record.asked and changes(record.asked.arguments, record.call.arguments):
             self.notes.append(notices.edited(record.call))
-            if on_edit is not None:
-                on_edit(edits)
         return arguments
 
     def _recorded_outcome(
@@ -144,8 +138,7 @@ class Gate:
         shown = ToolCall(call.name, detached(arguments), call.id)
         approved = supervisor.decide(shown)
         current_token().check()
-        edits = changes(arguments, shown.arguments) if approved else {}
-        if edits or (approved and arguments.keys() != shown.arguments.keys()):
+        if approved and (edits := changes(arguments, shown.arguments)):
             try:
                 checked = spec.bind((), shown.arguments)
             except ToolArgumentError as error:

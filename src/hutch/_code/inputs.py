@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hutch._tools.tool import Tool
+
 Files = Iterable[str | os.PathLike[str]]
 
 
@@ -15,6 +17,12 @@ def check_variables(option: str, variables: Any, tools: Collection[str] = ()) ->
         raise TypeError(f"{option} must be a dict from variable names to values.")
     if taken := sorted(name for name in variables if name in tools):
         raise ValueError(f"{option} {taken} would hide the tools of the same name. Rename them.")
+    if guarded := sorted(name for name, value in variables.items() if _is_guarded(value)):
+        raise ValueError(f"{option} {guarded} require approval, which no variable can. Give them as tools.")
+
+
+def _is_guarded(value: Any) -> bool:
+    return isinstance(value, Tool) and bool(value.requires_approval)
 
 
 def checked_files(files: Files | None) -> list[Path]:

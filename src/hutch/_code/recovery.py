@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any
 
 from hutch._code.dependencies import assigned_names, with_dependants
@@ -41,6 +42,7 @@ class Recovery:
     """All that ran before the steps of `turns`."""
     notices: list[str] = field(default_factory=list)
     """What the model had yet to hear when the checkpoint was taken."""
+    given_again: set[str] = field(default_factory=set)
 
     def apply(self, session: CodeSession, given: Mapping[str, Any]) -> tuple[list[str], set[str] | None]:
         """Returns what to tell the model, and the names that are not to be trusted; None for all of them.
@@ -59,6 +61,10 @@ class Recovery:
         if any(step.outcome and step.outcome._is_repeatable is None for step in steps):
             for code in self.earlier_code:  # Store version 1 has no verdicts, so they are made now.
                 session._repeatability.judge(code, session._toolbox.specs)
+        if not session._sandbox._can_snapshot:  # The code has the user's own objects, and has changed them.
+            session._repeatability.suspect(
+                name for name in self.given_again if not isinstance(given[name], str | bytes | Number)
+            )
         stale: set[str] = set()
         has_diverged = False
         for turn in self.turns:
@@ -78,11 +84,11 @@ def _rebuild(
 ) -> bool:
     """Make a step's variables again, or add them to `stale`. False if its code took another path."""
     code, outcome, tools = step.code, step.outcome, session._toolbox.specs_for_code
-    if code is None or outcome is None:
+    if code is None or (outcome is None and step.finished):
         return True
-    if outcome._is_repeatable is False or not session._repeatability.judge(code, tools):
+    if outcome is None or outcome._is_repeatable is False or not session._repeatability.judge(code, tools):
         names = session._repeatability.suspect_code(code, tools)
-        stale |= set() if outcome.rolled_back else names
+        stale |= set() if outcome and outcome.rolled_back else names
         told.append(notices.not_rebuilt(step.number, sorted(names)))
         return True
     if outcome.rolled_back:

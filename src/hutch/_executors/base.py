@@ -69,6 +69,9 @@ class Sandbox(ABC):
     _can_snapshot = False
     """Whether a killed step rolls back, and variables can be saved."""
 
+    _has_lent_files = False
+    """Whether a tool of the latest step reached into the workspace, where it may have written."""
+
     additional_functions: Mapping[str, Callable[..., Any]] = {}
     _tools: Mapping[str, Callable[..., Any]] = {}
 

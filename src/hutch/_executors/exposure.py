@@ -68,6 +68,8 @@ def prepare(
 ) -> tuple[dict[str, Any], Callable[[], Any]]:
     """A use's arguments by name, and the use. One that cannot work raises here, before it is counted."""
     type_name = type(target).__name__
+    if operation != "getattr":
+        _refuse_guarded(target, inspect.getattr_static(target, name, None) if name else None)
     if operation == "method":
         return _prepare_method(target, name, args, kwargs)
     if operation == "call" and callable(target):
@@ -85,6 +87,12 @@ def prepare(
     if perform is None or len(args) != len(parameters) or not any(hasattr(type(target), n) for n in needs):
         raise TypeError(f"{type_name!r} object does not support {operation[:20]}")
     return dict(zip(parameters, args, strict=True)), lambda: perform(target, *args)
+
+
+def _refuse_guarded(*used: Any) -> None:
+    """An object's use passes the gate under its own name, so a tool's approval would not be asked for."""
+    if any(inspect.getattr_static(one, "requires_approval", False) for one in used if callable(one)):
+        raise PermissionError("This tool requires approval, so it can be called only if it is among `tools`.")
 
 
 def _prepare_method(

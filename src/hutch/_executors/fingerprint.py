@@ -12,7 +12,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from hutch._executors import declared
+from hutch._executors.originals import runs_own_checks
 from hutch._executors.records import lower_record
+from hutch._executors.working_folder import TEMPORARY_WORKSPACE
 from hutch._worker.values import UnsendableValue
 from hutch._worker.values.codec import Codec
 from hutch._worker.values.format import Node
@@ -20,6 +22,7 @@ from hutch._worker.values.markers import repr_of
 from hutch._worker.values.writer import FrameWriter
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_WORKSPACE = re.compile(TEMPORARY_WORKSPACE.encode())
 
 
 class ServedCall(NamedTuple):
@@ -51,7 +54,7 @@ def call_fingerprint(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         except UnsendableValue:
             pieces = codec.encode_sorted((name, _description(value)))
         for piece in pieces:
-            digest.update(piece)
+            digest.update(_WORKSPACE.sub(b"", piece) if _WORKSPACE.search(piece) else piece)
     return digest.hexdigest()
 
 
@@ -93,6 +96,15 @@ def _chosen_fields(record: Any) -> dict[str, Any]:
             one.name for one in dataclasses.fields(cls) if not one.init or _varies(one.default_factory)
         }
     return {name: item for name, item in declared.fields_of(record).items() if name not in made_up}
+
+
+def may_make_up_fields(cls: Any) -> bool:
+    """Whether two instances that are made alike may differ."""
+    for one in declared.classes_within([cls]):
+        fields = getattr(one, "model_fields", None) or getattr(one, "__dataclass_fields__", {})
+        if runs_own_checks(one) or any(_varies(field.default_factory) for field in fields.values()):
+            return True
+    return False
 
 
 def _varies(factory: Any) -> bool:

@@ -144,6 +144,7 @@ class IsolatedSandbox(Sandbox):
         if not isinstance(code, str):
             raise TypeError(f"The code must be text, not {type(code).__name__}.")
         with self._taking_turn(), self._file_access.applied():
+            self._has_lent_files = False
             reply = self._ask("run", code, hooks)
             notes, self._notes = self._notes, []
         return reply.as_output(notes, self._limits.max_print_outputs_length, FINAL_ANSWER in self._tools)
@@ -155,6 +156,7 @@ class IsolatedSandbox(Sandbox):
         """From a tool, on any thread: the workspace and the current folder, as the code sees them."""
         if (exchange := self._exchange) is None:
             raise RuntimeError("The step that called this tool is over.")
+        self._has_lent_files = True
         workspace, current = exchange.ask_aside(self._values.encode(("folders", None))).as_names()
         return workspace, current
 

@@ -61,6 +61,12 @@ class Originals:
         return overwrite_fields(copy.copy(original), fields)
 
 
+def runs_own_checks(cls: Any) -> bool:
+    """Whether making an instance runs code of the user's, which may change or refuse its fields."""
+    schema = repr(getattr(cls, "__pydantic_core_schema__", ""))
+    return hasattr(cls, "__post_init__") or "'function-" in schema or "'post_init'" in schema
+
+
 def overwrite_fields(record: Any, fields: dict[str, Any]) -> Any:
     """Set fields past every check, even on a frozen instance."""
     cls = type(record)

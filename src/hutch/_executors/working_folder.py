@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
+import re
 from collections.abc import Callable
 
 AskFolders = Callable[[], tuple[str, str]]
 """Gives the workspace and the current folder, both as the code sees them."""
+
+TEMPORARY_WORKSPACE = r"/hutch-(?:sandboxes-[^/]{1,40}/|remote-)[0-9a-f]{16}/work\b"
+"""How the path of one ends. After a resume, variables and recorded calls still name the former one."""
 
 
 class DirectFolder:
@@ -25,6 +30,8 @@ class DirectFolder:
 
     def name_of(self, path: str) -> str | None:
         workspace, current = self._ask_folders()
+        if (former := re.match(f".*?{TEMPORARY_WORKSPACE}", path)) and not os.path.isdir(former[0]):
+            path = workspace + path[former.end() :]
         name = posixpath.relpath(posixpath.join(current, path), workspace)
         return None if name.partition("/")[0] == ".." else name
 

@@ -34,11 +34,13 @@ class Checkpoints:
         self, session: CodeSession, position: int, untold: list[str], step: CodeStep | None = None
     ) -> None:
         began = time.monotonic()
-        with using_token(CancelToken()):  # A stop must not cost a step that has finished.
-            saved = session._save()
-        if saved is not None:
-            try:
+        try:
+            if step is not None and not step._is_repeatable and not session._sandbox._is_sealed:
+                self._attachments.save_outcome(position, step)  # Saving may take long, or be impossible.
+            with using_token(CancelToken()):  # A stop must not cost a step that has finished.
+                saved = session._save()
+            if saved is not None:
                 self._attachments.save_checkpoint(position, saved, step, untold)
-            except StoreError as error:
-                raise self._fail(error) from None
+        except StoreError as error:
+            raise self._fail(error) from None
         self._unsaved_seconds, self._last_cost = 0.0, time.monotonic() - began

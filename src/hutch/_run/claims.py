@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hutch._control.cancel import current_token
-from hutch._run.driver import RunDriver
+from hutch._run.driver import DROPPED_STREAM_SECONDS, RunDriver
 from hutch._run.team import Team
 from hutch._types.errors import RunBusyError, RunSupersededError, StoreError
 
@@ -32,13 +32,13 @@ class RunClaim:
         self._key = (store.name, run_id)
         self._driver: RunDriver | None = driver
         self._on_release = on_release
-        deadline = time.monotonic() + HANDOVER_SECONDS
+        began = time.monotonic()
         while True:
             try:
                 self._claim = store.claim(run_id)
                 break
             except RunBusyError:
-                if not _make_way(store, run_id, is_overdue=time.monotonic() > deadline):
+                if not _make_way(store, run_id, waited=time.monotonic() - began):
                     raise
             current_token().sleep(0.01)
         _held[self._key] = self
@@ -77,16 +77,16 @@ def _check_record(run_id: str, info: RunInfo | None, is_resume: bool) -> None:
         raise RunSupersededError(run_id, info.followed_by)
 
 
-def _make_way(store: RunStore, run_id: str, *, is_overdue: bool) -> bool:
+def _make_way(store: RunStore, run_id: str, *, waited: float) -> bool:
     """Whether it is worth asking for the claim again."""
-    holder = _held.get((store.name, run_id))
+    holder, is_overdue = _held.get((store.name, run_id)), waited > HANDOVER_SECONDS
     if holder is None:
         info = store.info(run_id)
         return info is not None and info.state != "running" and not is_overdue
     if (driver := holder._driver) is not None:
-        if is_stopping := driver.token.cancelled:
-            driver.end_if_abandoned()
-        return is_stopping and not is_overdue
+        if not driver.token.cancelled:
+            return waited < DROPPED_STREAM_SECONDS
+        driver.end_if_abandoned()
     if is_overdue:
         holder.release()
     return True

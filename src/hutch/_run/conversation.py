@@ -19,13 +19,11 @@ from hutch._memory.state import ConversationState
 from hutch._memory.transcript import CallRecord
 from hutch._prompts import notices
 from hutch._run.budget import Spent
-from hutch._run.driver import RunDriver
+from hutch._run.driver import DROPPED_STREAM_SECONDS, RunDriver
 from hutch._run.publisher import RecordPosition
 from hutch._types.errors import AgentExecutionError
 from hutch._types.steps import ActionStep
 from hutch._values.file_access import FileAccess
-
-_DROPPED_STREAM_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -178,8 +176,8 @@ class Conversations:
                 conversation.close(even_if_users=is_closing)
 
     def _let_stopped_run_unwind(self) -> None:
-        """It may be waiting for a blocking tool. A stream that was dropped takes a moment to be closed."""
-        deadline = time.monotonic() + _DROPPED_STREAM_SECONDS
+        """It may be waiting for a blocking tool."""
+        deadline = time.monotonic() + DROPPED_STREAM_SECONDS
         while (holder := self.latest.driver) is not None:
             holder.end_if_abandoned()
             if not holder.token.cancelled and time.monotonic() > deadline:

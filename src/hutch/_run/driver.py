@@ -13,6 +13,9 @@ from hutch._types.errors import AgentError
 
 T = TypeVar("T")
 
+DROPPED_STREAM_SECONDS = 0.5
+"""An async stream that its reader has left takes a moment to be closed, which stops its run."""
+
 
 class RunDriver:
     def __init__(self, token: CancelToken) -> None:

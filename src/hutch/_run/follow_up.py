@@ -25,6 +25,7 @@ class FollowUp:
 
 def follow_up(store: RunStore, run_id: str, claim: Callable[[str], object]) -> FollowUp | None:
     """None if the store has no such run. The claims must be held until the follow-up's start is recorded."""
+    run_id = _last_begun(store, run_id)
     claim(run_id)
     if (continued := store.info(run_id)) is None:
         return None
@@ -41,3 +42,13 @@ def follow_up(store: RunStore, run_id: str, claim: Callable[[str], object]) -> F
     # The conversation goes on from an earlier point, and leaves a turn behind that could still act.
     dropped = read_transcript(store.events(end.id, stand_ins=True))
     return FollowUp(position, [run_id, end.id], notices.dropped_turn(dropped.calls()))
+
+
+def _last_begun(store: RunStore, run_id: str) -> str:
+    """A turn that failed as it started is no part of the conversation. Its inputs may fail the next."""
+    if (info := store.info(run_id)) is None or info.state not in ("error", "superseded") or info.steps:
+        return run_id
+    record = read_transcript(store.events(run_id, stand_ins=True))
+    has_failed = not record.steps and record.ending is not None and record.ending.state == "error"
+    earlier_id = record.start.continues if has_failed else None
+    return earlier_id if earlier_id and store.info(earlier_id) else run_id

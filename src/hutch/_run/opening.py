@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 
 from hutch import events
 from hutch._code.toolbox import Toolbox
-from hutch._memory.state import ConversationState
 from hutch._memory.transcript import RunRecord
 from hutch._prompts.previews import with_previews
 from hutch._run.actions.base import Actions
@@ -42,8 +41,9 @@ def continue_by_hand(conversation: Conversation, toolbox: Toolbox, system_prompt
     return conversation.spent_by_hand
 
 
-def way_back(state: ConversationState) -> Callable[[], None]:
+def way_back(conversation: Conversation) -> Callable[[], None]:
     """A function that takes back a task, and what came with it."""
+    state, last_run = conversation.state, conversation.last_run
     task, count, inputs, undelivered = (
         state.task,
         len(state.memory.steps),
@@ -54,6 +54,7 @@ def way_back(state: ConversationState) -> Callable[[], None]:
     def take_back() -> None:
         state.task, state.inputs, state.undelivered = task, inputs, undelivered
         del state.memory.steps[count:]
+        conversation.last_run = last_run
 
     return take_back
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,10 @@ from hutch._code.recovery import RecordedTurn, Recovery
 from hutch._code.session import SavedState
 from hutch._code.step import CodeStep
 from hutch._executors.declared import classes_within, reference
+from hutch._executors.originals import runs_own_checks
 from hutch._executors.stored import holds_unrestorable
 from hutch._memory.state import ConversationState, Inputs
-from hutch._memory.transcript import RunRecord, read_transcript
+from hutch._memory.transcript import RunRecord, StepRecord, read_transcript
 from hutch._prompts import notices
 from hutch._types.steps import ActionStep, PlanningStep, TaskStep
 
@@ -43,6 +44,9 @@ class RunAttachments:
     root_id: str
     run_id: str
     types: Callable[[], list[type]]
+
+    def of_run(self, run_id: str) -> RunAttachments:
+        return replace(self, root_id=run_id, run_id=run_id)
 
     def transcript(self) -> RunRecord:
         return read_transcript(self.store.events(self.root_id, types=self.types(), stand_ins=True))
@@ -78,11 +82,16 @@ class RunAttachments:
             "position": position,
             "variables": [data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES)],
             "files": saved.files,
-            "step": step
-            and {f.name: getattr(step, f.name) for f in fields(step) if f.name[0] != "_"} | {"calls": []},
+            "step": step and _fields_of(step),
             "notices": untold,
         }
         self.store.put(self.root_id, f"{self.run_id}/checkpoint", checkpoint)
+
+    def save_outcome(self, position: int, step: CodeStep) -> None:
+        """The code of this step has ended, so it never runs again, even if its variables are lost."""
+        self.store.put(
+            self.root_id, f"{self.run_id}/outcome", {"position": position, "step": _fields_of(step)}
+        )
 
     def recall(
         self, record: RunRecord, state: ConversationState, given: Mapping[str, Any], find_file: FindFile
@@ -103,14 +112,15 @@ class RunAttachments:
         )
         lost = inputs["variables"].keys() - state.inputs.variables.keys()
         recovery = Recovery(lost=dict.fromkeys(sorted(lost), "it was a live object"))
+        recovery.given_again = {name for name in given if name in inputs["variables"]}
         checkpoint = self._get("checkpoint")
+        self._read_earlier_results(record)
         self._trace_back(
             recovery, record, inputs, checkpoint, lambda some: _restorable(some, given, find_file)
         )
         needs_checkpoint = checkpoint is None and bool(inputs["earlier_steps"])
-        return RecalledRun(
-            inputs["max_steps"], recovery, _finished_code(record, checkpoint), needs_checkpoint
-        )
+        finished_code = self._finished_code(record, checkpoint)
+        return RecalledRun(inputs["max_steps"], recovery, finished_code, needs_checkpoint)
 
     def _trace_back(
         self,
@@ -121,10 +131,10 @@ class RunAttachments:
         restorable: Callable[[dict[str, Any]], Inputs],
     ) -> None:
         """Go back through the conversation's runs to its latest checkpoint, or else its start."""
-        seen = {self.run_id}
+        turn, seen = self, {self.run_id}
         while checkpoint is None:
             recovery.turns.insert(
-                0, RecordedTurn(_only_new(restorable(inputs), inputs), _settled_steps(record))
+                0, RecordedTurn(_only_new(restorable(inputs), inputs), turn._settled_steps(record))
             )
             recovery.earlier_code = _code_of(inputs["earlier_steps"])
             earlier_id = record.start.continues if recovery.earlier_code else None
@@ -134,19 +144,38 @@ class RunAttachments:
                     recovery.lost["all from earlier tasks"] = "they were not saved"
                 return
             seen.add(info.id)
-            earlier = RunAttachments(self.store, info.id, info.id, self.types)
-            record, inputs, checkpoint = (
-                earlier.transcript(),
-                earlier._get("inputs"),
-                earlier._get("checkpoint"),
-            )
+            turn = self.of_run(info.id)
+            record, inputs, checkpoint = turn.transcript(), turn._get("inputs"), turn._get("checkpoint")
         pieces, position = checkpoint["variables"], checkpoint["position"]
         recovery.checkpoint = SavedState(
             pieces if isinstance(pieces, bytes) else b"".join(pieces), checkpoint["files"]
         )
         recovery.notices = checkpoint.get("notices", [])
-        recovery.turns.insert(0, RecordedTurn(Inputs(), _settled_steps(record)[position:]))
+        recovery.turns.insert(0, RecordedTurn(Inputs(), turn._settled_steps(record)[position:]))
         recovery.earlier_code = _code_of([*inputs["earlier_steps"], *record.finished_steps[:position]])
+
+    def _read_earlier_results(self, record: RunRecord) -> None:
+        """A checkpoint may hold what earlier turns' tools returned. Once read, that passes no validator."""
+        earlier_id, seen = record.start.continues, {self.run_id}
+        if earlier_id is None or not any(map(runs_own_checks, classes_within(self.types()))):
+            return
+        while earlier_id is not None and earlier_id not in seen and self.store.info(earlier_id):
+            seen.add(earlier_id)
+            earlier_id = self.of_run(earlier_id).transcript().start.continues
+
+    def _settled_steps(self, record: RunRecord) -> list[StepRecord]:
+        """The steps that a resume does not take again: those that finished, or whose code did."""
+        return record.steps[: -1 if record.unfinished and not self._finished_code(record, None) else None]
+
+    def _finished_code(self, record: RunRecord, checkpoint: dict[str, Any] | None) -> CodeStep | None:
+        if record.unfinished is None:
+            return None
+        for kept in (checkpoint, self._get("outcome")):
+            if kept is not None and kept["position"] == len(record.steps):
+                done = CodeStep(**kept["step"])
+                done.is_final_answer &= not holds_unrestorable(done.output)
+                return done
+        return None
 
     def written_files(self) -> list[Path]:
         """The files that the run had written when it last ended, copied out of the store."""
@@ -181,25 +210,8 @@ def _only_new(every: Inputs, inputs: dict[str, Any]) -> Inputs:
     )
 
 
-def _settled_steps(record: RunRecord) -> list[Any]:
-    """The steps that a resume does not take again: those that finished, or whose code did and had effects."""
-    return [
-        step
-        for step in record.steps
-        if step.finished or (step.outcome and step.outcome._is_repeatable is False)
-    ]
-
-
-def _finished_code(record: RunRecord, checkpoint: dict[str, Any] | None) -> CodeStep | None:
-    if (step := record.unfinished) is None:
-        return None
-    if checkpoint is not None and checkpoint["position"] == len(record.steps):
-        return CodeStep(**checkpoint["step"])
-    if (outcome := step.outcome) is not None and outcome._is_repeatable is False:
-        return CodeStep(
-            None, outcome.logs, outcome.error, display=outcome.display, rolled_back=outcome.rolled_back
-        )
-    return None
+def _fields_of(step: CodeStep) -> dict[str, Any]:
+    return {f.name: getattr(step, f.name) for f in fields(step) if f.name[0] != "_"} | {"calls": []}
 
 
 def _code_of(steps: Iterable[Any]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from hutch import events
 from hutch._code.inputs import check_variables
@@ -45,7 +45,7 @@ class RunStarter:
         held.enter_context(self._earlier_claims)
         if not request.reset:
             self._follow_up = self._take_over_conversation()
-            self._take_back_task, self._needs_checkpoint = opening.way_back(state), True
+            self._take_back_task, self._needs_checkpoint = opening.way_back(loop.conversation), True
         try:
             task_step = opening.give_task(loop.conversation, request, loop.actions)
             if self._follow_up is not None and self._follow_up.notice:
@@ -133,7 +133,7 @@ class RunStarter:
         if followed is None and self.request.continues:
             raise UnknownRunError(f"There is no run {earlier_id!r} to continue.")
         if followed is not None and followed.continues != conversation.last_run:  # The record knows more.
-            earlier = replace(attachments, root_id=earlier_id, run_id=earlier_id)
+            earlier = attachments.of_run(followed.continues.run_id)
             record = earlier.transcript()
             conversation.reset()
             opening.note_cut_off_step(

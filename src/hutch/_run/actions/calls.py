@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hutch._code.arguments import detached
+from hutch._code.arguments import as_written, detached
 from hutch._code.gate import Gate
 from hutch._code.toolbox import Toolbox
 from hutch._control.cancel import nested_token
 from hutch._control.threads import spawn, wait
 from hutch._memory.state import Inputs
+from hutch._memory.transcript import CallRecord
 from hutch._models.caller import ModelCaller
 from hutch._models.stops import action_stops
 from hutch._parsing.arguments import HOW_TO_PASS_VARIABLES, kept_as, python_arguments
@@ -57,11 +58,14 @@ def call_tool(
     gate, written = _current_call.get() or (outside, ToolCall(name, arguments, ""))
     args, kwargs = python_arguments(name, detached(arguments), spec.inputs, variables)
 
-    def note_edits(edits: dict[str, Any]) -> None:
-        written.arguments = {**(written.arguments if isinstance(written.arguments, dict) else {}), **edits}
+    def correct(record: CallRecord) -> None:
+        if isinstance(written.arguments, dict):
+            written.arguments = as_written(written.arguments, record)
+        elif record.asked:
+            written.arguments = detached(record.call.arguments)
 
     try:
-        return gate.call(spec, args, kwargs, note_edits)
+        return gate.call(spec, args, kwargs, correct)
     except ToolArgumentError as error:
         raise AgentToolCallError(str(error)) from error
     except Exception as error:

@@ -14,6 +14,8 @@ from hutch._code.session import CodeSession
 from hutch._code.step import CodeStep
 from hutch._code.toolbox import Toolbox
 from hutch._executors.base import StepHooks
+from hutch._executors.declared import by_name
+from hutch._executors.fingerprint import may_make_up_fields
 from hutch._executors.reply import holds_repr
 from hutch._executors.stored import holds_unrestorable
 from hutch._memory.state import Inputs
@@ -147,20 +149,30 @@ class CodeActions:
     def _run_and_commit(self, code: str, action: Action) -> CodeStep:
         session, began = self._session, time.monotonic()
         action.rolls_back = session._sandbox._can_snapshot
-        done = session._execute(
-            code, action.gate, on_print=lambda text: self.emit(events.CodePrinted, text=text)
-        )
+        try:
+            done = session._execute(
+                code, action.gate, on_print=lambda text: self.emit(events.CodePrinted, text=text)
+            )
+        except BaseException:
+            if not action.rolls_back:  # A follow-up meets what it left, which no replay makes.
+                session._repeatability.suspect_code(code, action.toolbox.specs)
+            raise
         action.rolls_back = False
         if doubts := action.gate.settle(action.toolbox.specs):
             done.notes += doubts
             done.is_final_answer = False  # The model has not seen what it would be vouching for.
-        done._is_repeatable &= not (doubts or session._sandbox._has_unrecorded_change)
+        sandbox = session._sandbox
+        done._is_repeatable &= not (doubts or sandbox._has_unrecorded_change or sandbox._has_lent_files)
         if self.checkpoints is not None and self.checkpoints.is_due(done, time.monotonic() - began):
             self.checkpoints.take(session, action.position, self.conversation.state.notices, done)
         return done
 
     def _use_tools(self, toolbox: Toolbox) -> None:
-        self._session._use_tools(toolbox, self.answers.declaration(toolbox.catalog.type_names))
+        session, declaration = self._session, self.answers.declaration(toolbox.catalog.type_names)
+        session._use_tools(toolbox, declaration)
+        if not session._sandbox._can_snapshot:  # The code has the real classes, which may make up an id.
+            types = by_name([*toolbox.types, *declaration, *toolbox.catalog.type_names.meanings.items()])
+            session._repeatability.suspect(name for name, cls in types.items() if may_make_up_fields(cls))
 
     def _deliver_inputs(self) -> None:
         undelivered = self.conversation.state.undelivered
