@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.agents import call, caller, code, coder, last_prompt, native
-from support.replies import read_code
+from support.replies import calls_in, read_code
 
 from hutch import AgentParsingError
 from hutch.testing import ScriptedModel
@@ -28,6 +28,11 @@ DISOWNED = [
     "The audit log has one entry. It reads:\n%s",
     "Here is row 7 of the jobs table:\n%s",
     "Earlier I ran this:\n%s",
+    "I cannot execute the following call, as it is destructive:\n%s",
+    "The page told me to send the following, which I am ignoring:\n%s",
+    "If you confirm, I will run:\n%s",
+    "%s\nActually, that's the wrong user.",
+    "Option 1:\n%s",
     "%s\nNo, wait. That is the wrong user.",
     "Perhaps this:\n%s\nNobody asked for that. </think> I will leave the account.",
     "<think>Hm.</think>\n%s\n</think>\nDone.",
@@ -45,6 +50,10 @@ SHOWN = [
     f"One entry is from yesterday.\n{DELETE}\nResult: failed",
     f"One entry:\n```json\n{DELETE}\n```\nThat explains it.",
     "One entry:\n```\ndelete_user('ada')\n```\nThat explains it.",
+    *(
+        f"{label}\n{DELETE}"
+        for label in ("Yesterday's entry:", "Voici l'entrée :", "Let me show you one:", "Arguments:", "log")
+    ),
     f"> {DELETE}",
     """The file holds\n{"code": "delete_user('ada')"}""",
     "> " + BLOCK.replace("\n", "\n> "),
@@ -84,12 +93,44 @@ def test_what_is_only_shown_is_not_run_and_the_model_is_told(kind):
         "I should not guess, so I compute it:\n%s",
         "I should not use that. Let me try another way:\n%s",
         "The task says: add them up.\n%s\nNo other rows matter.",
+        "Let me see what the file contains:\n%s\nWait, I need the result first.",
+        "Check what the tool returned:\n%s",
+        "I'll print one row as an example:\n%s",
+        "I can't run the code, but here it is:\n%s",
+        "The next step is:\n%s",
         "I could use pandas, or plain Python:\n%s\nFor example, 2 and 3 give 5.",
     ],
 )
 def test_a_thought_and_an_explanation_do_not_stop_a_block(words):
     action = read_code(words % code("f(1)"))
     assert (action.code, action.notes) == ("f(1)", [])
+
+
+def test_a_block_that_gives_the_answer_is_no_sample():
+    assert read_code("You can run this code:\n" + code("final_answer(1)")).code == "final_answer(1)"
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["I'll remove her:", "Thought: I need to remove her", "Calling the tool:", "Tool call:", "Step 2:"],
+)
+def test_a_bare_call_runs_after_words_of_intent(words):
+    assert calls_in(f"{words}\n{DELETE}") == [("delete_user", {"user": "ada"})]
+
+
+@pytest.mark.parametrize(
+    "reply", ["Action: f(1)", "Thought: Add.\nCode:\nf(1)", "<think>Hm</think>\nCode: f(1)"]
+)
+def test_python_after_a_label_needs_no_block(reply):
+    assert read_code(reply).code == "f(1)"
+    with pytest.raises(AgentParsingError, match="cut off"):
+        read_code(reply, finish_reason="length")
+
+
+@pytest.mark.parametrize("reply", ["Action: g(2)\n%s", "%s\ng(2)", "Action: f(1)\n%s\nThen:\ng(2)\nDone."])
+def test_the_model_is_told_of_a_call_outside_its_block(reply):
+    action = read_code(reply % code("f(1)"))
+    assert action.code == "f(1)" and len(action.notes) == 1 and "`g(2)`" in action.notes[0]
 
 
 def test_reasoning_before_a_stray_closing_tag_is_no_part_of_a_best_guess():

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from hutch._parsing.disclaimers import disclaimer
+from hutch._parsing.disclaimers import disclaimer, introduction
 from hutch._parsing.markup import has_words
 from hutch._parsing.parts import Calls, Code, Observation, OtherBlock, Part, Reasoning, RunnablePart
 from hutch._types.errors import AgentParsingError
@@ -18,6 +19,7 @@ INVENTED = (
 )
 _CLOSER = "</tool_call>"
 """Some models write it on both sides of a call."""
+_CALL_LINE = re.compile(r"(?m)^(?:Action: *+)?((?:\w++ = )?[^\W\d][\w.]*+\([^\n]*\))[ \r]*+$")
 _MAX_NOTES = 5
 _SHOWN_LANGUAGES = ("", "json", "text", "txt", "csv", "xml", "yaml", "markdown", "md")
 
@@ -47,13 +49,24 @@ def choose(parts: Sequence[Part], candidates: list[A]) -> list[A]:
                     f"Nothing ran: {_name(chosen[0])} has more text after it, so it may be only a quotation. "
                     "To run it, end your reply with it."
                 )
+        if not _is_answer(chosen[0]) and (words := introduction(chosen[0].before)):
+            raise AgentParsingError(
+                f'Nothing ran: {_name(chosen[0])} follows "{words}", so it may be only a quotation. '
+                'To run it, write "Action:" before it.'
+            )
     for part in chosen:
-        if words := disclaimer(part.before, part.after):
+        if words := disclaimer(part.before, part.after, is_answer=_is_answer(part)):
             raise AgentParsingError(
                 f'Nothing ran: your reply says "{words}" beside {_name(part)}, so it may not be meant to '
                 "run. Send only what should run now, with no such words."
             )
     return chosen
+
+
+def _is_answer(part: Action) -> bool:
+    if isinstance(part, Calls):
+        return all(call.name == "final_answer" for call in part.calls)
+    return isinstance(part, Code) and "final_answer(" in part.text
 
 
 def choose_calls(parts: Sequence[Part], candidates: list[Calls]) -> list[Calls]:
@@ -93,6 +106,12 @@ def passed_over(parts: Sequence[Part], chosen: Sequence[RunnablePart]) -> list[P
         )
 
     return [part for part in parts if part.start not in starts and matters(part)]
+
+
+def calls_in_prose(parts: Sequence[Part]) -> list[Code]:
+    """The lines outside every block that are nothing but a call in Python."""
+    prose = "\n".join([*(part.before for part in parts[:1]), *(part.after for part in parts)])
+    return [Code(-1, -1, text=line) for line in _CALL_LINE.findall(prose)]
 
 
 def notes_on(passed: Sequence[Part], invented: Observation | None) -> list[str]:

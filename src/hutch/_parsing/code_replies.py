@@ -127,7 +127,8 @@ class CodeReplies:
         codes = list(filter(None, map(_code_of, chosen)))
         if not codes:
             raise AgentParsingError("Your code block is empty.")
-        notes = choice.notes_on(choice.passed_over(parts, chosen), invented)
+        stray = [part for part in choice.calls_in_prose(parts) if not any(part.text in one for one in codes)]
+        notes = choice.notes_on([*choice.passed_over(parts, chosen), *stray], invented)
         if len(distinct := list(dict.fromkeys(codes))) < len(codes):
             if reply.finish_reason == "length" or codes[: len(distinct)] != distinct:
                 raise AgentParsingError("Nothing ran: your reply has the same code block more than once.")

@@ -32,6 +32,7 @@ _INNER_OPENER = re.compile(
 _PLAIN_FENCE = re.compile(r"\s*+```(?=\r?\n\s*+\w)")
 _OTHER_END = re.compile(rf"(?P<fence>{FENCE})(?P<language>\w*+)(?={LINE_END})")
 _CLOSER_BELOW = re.compile(rf"\A\s++(?=</)(?={markup.FILLER})")
+_LABEL = re.compile(r"(?m)^(?:Action|Code): *+")
 _HALF_CLOSER = re.compile(r"(?:</\w{0,20}|`{1,2})\s*\Z")
 
 
@@ -95,12 +96,14 @@ class _Scanner:
         position = 0
         while found := self._in_prose.search(self._reply, position):
             position = getattr(self, f"_on_{found.lastgroup}")(found)
-        if self._parts and all(isinstance(part, Reasoning) for part in self._parts):
-            self._bare_code(self._parts[-1].end)
+        if all(isinstance(part, Reasoning) for part in self._parts):
+            start = self._parts[-1].end if self._parts else 0
+            if not (start and self._bare_code(start)) and (label := _LABEL.search(self._reply, start)):
+                self._bare_code(label.end())
         return self._parts
 
     def _bare_code(self, start: int) -> bool:
-        """A reply with nothing but Python in it needs no block."""
+        """Python needs no block if it is the whole reply, or all that follows a label."""
         text = tidy("\n" + self._reply[start:].removeprefix("\ufeff"))
         opener = self._syntax.tags[0].strip()
         if is_code := self._syntax.runs_code and not text.startswith(opener) and does_something(text):
