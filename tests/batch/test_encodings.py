@@ -37,7 +37,15 @@ def test_a_file_is_read_and_previewed_in_its_own_letters(tmp_path, encoding, sen
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Dvořák", "cp1250"), ("Wałęsa", "cp1250"), ("Erdoğan", "cp1254"), ("Иван", "cp1251"), ("Zoë", "cp850")],
+    [
+        ("Dvořák", "cp1250"),
+        ("Wałęsa", "cp1250"),
+        ("Erdoğan", "cp1254"),
+        ("Иван", "cp1251"),
+        ("Zoë", "cp850"),
+        ("naïve", "cp1252"),
+        ("北京", "gbk"),
+    ],
 )
 def test_a_foreign_name_among_english_is_right_or_refused(name, encoding):
     text = ORDERS.format(name)
@@ -46,6 +54,20 @@ def test_a_foreign_name_among_english_is_right_or_refused(name, encoding):
     except DecodingError as error:
         assert "encoding cannot be told" in str(error)
     assert decode(text.encode(encoding), encoding) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tea,£3.50",
+        "Tea,3 €",
+        "Is £20 more than 5 \xd7 3?",
+        "What\u2019s \u201cbest\u201d \u2013 20°C?",
+        "12 m²",
+    ],
+)
+def test_english_with_the_signs_of_windows_is_read(text):
+    assert decode(ORDERS.format(text).encode("cp1252")) == ORDERS.format(text)
 
 
 def test_a_preview_shows_no_letter_that_it_cannot_tell(tmp_path):

@@ -13,6 +13,11 @@ _CHUNKS_SAMPLED = 4
 _LIKELY, _POSSIBLE = 0.9, 0.5  # Shares of the best score.
 _NOT_PLAIN = re.compile(rb"\0|\x1b\$")  # UTF-16 and ISO-2022 are valid ASCII too.
 _BETWEEN_WORDS = re.compile(rb'[\s,;"<>]+')
+_FEWEST_LETTERS = 3  # With fewer, a code page wins by chance.
+_SIGN = re.compile(  # Windows' punctuation, currencies and units, in places where a letter would not be.
+    rb"[\x85\x97\x99\xa0\xae\xb0\xb2\xb5](?![\xa1-\xff])|(?<![a-z])[\x91\x93]|\x92(?=(?:[sdmt]|re|ve|ll)\b)"
+    rb"|[\x80\x92\x94-\x96\xa3\xa5\xa7\xa9\xab\xb1\xbb-\xbe\xd7\xf7](?![a-z\xa1-\xff])"
+)
 _CANDIDATES = (  # With all that chardet knows, rare code pages win on short files.
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
@@ -64,8 +69,11 @@ def _code_page(sample: bytes, by_text: dict[str, float], is_whole: bool) -> str:
     So the words that are not ASCII are scored alone too, and both scores must leave one reading.
     """
     words = [word for word in _BETWEEN_WORDS.split(sample) if not word.isascii()]
+    letters = {byte for byte in _SIGN.sub(b"", b" ".join(words)) if byte > 127}
+    if not letters:  # chardet weighs letters, so without any its scores are noise.
+        return "cp1252"
     by_words = _scores(b" ".join(words))
-    readings = {name: _reading(sample, name, is_whole) for name in by_text | by_words}
+    readings = {name: _reading(sample, name, is_whole) for name in (*by_text, *by_words, "cp1252")}
     is_single_byte = len(readings[next(iter(by_text))] or "") == len(sample)
     if is_single_byte and any(_reading(word, "utf-8", True) for word in words):
         return "utf-8"  # Damaged, or joined to another file. Decoding says where.
@@ -75,9 +83,10 @@ def _code_page(sample: bytes, by_text: dict[str, float], is_whole: bool) -> str:
 
     likely = above(by_text, _LIKELY) & above(by_words, _LIKELY)
     rivals = above(by_text, _POSSIBLE) & above(by_words, _LIKELY if len(set(words)) > 1 else _POSSIBLE)
-    if len(likely) == len(rivals) == 1:
+    usual = {"cp1252": 1.0} if len(letters) < _FEWEST_LETTERS and readings["cp1252"] else {}
+    if len(likely) == len(rivals | above(usual, 1)) == 1:
         return next(name for name in _CANDIDATES if readings.get(name) in likely)
-    names = tuple(dict.fromkeys([*list(by_text)[:1], *list(by_words)[:2]]))
+    names = tuple(dict.fromkeys([*usual, *list(by_text)[:1], *list(by_words)[:2]]))
     error = DecodingError(
         f"it is not UTF-8, and its encoding cannot be told (it may be {' or '.join(names)})"
     )
