@@ -33,6 +33,24 @@ def test_large_answers_are_whole():
     assert json.loads(answer_text(need_module("numpy").arange(5000))) == list(range(5000))
 
 
+@pytest.mark.parametrize(
+    ("package", "making"),
+    [
+        ("polars", lambda pl, numbers: pl.DataFrame({"n": numbers})),
+        ("polars", lambda pl, numbers: pl.Series(numbers)),
+        ("pandas", lambda pd, numbers: pd.Index(numbers)),
+        ("pyarrow", lambda pa, numbers: pa.array(numbers)),
+        ("scipy.sparse", lambda sparse, numbers: sparse.csr_array([numbers])),
+    ],
+)
+def test_no_container_loses_its_middle(package, making):
+    assert "101500" in answer_text(making(need_module(package), list(range(100_000, 103_000))))
+
+
+def test_numpy_times_are_not_printed_as_integers():
+    assert "2024-02-01" in answer_text(need_module("numpy").array(["2024-02-01"], "datetime64[ns]"))
+
+
 def test_files_are_kept_elsewhere_when_their_folder_cannot_be_made(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     (written := tmp_path / "a.txt").write_text("a")

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import re
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -128,20 +126,11 @@ def answer_text(output: Any) -> str:
         return str(output.to_string())
     if isinstance(output, Enum):
         return answer_text(output.value)
-    if _is_structured(output):
-        return json.dumps(to_plain(output), ensure_ascii=False)
+    if isinstance(plain := to_plain(output), dict | list):
+        return json.dumps(plain, ensure_ascii=False)
     limit = sys.get_int_max_str_digits()
     try:
         sys.set_int_max_str_digits(0)
         return safe_str(output)
     finally:
         sys.set_int_max_str_digits(limit)
-
-
-def _is_structured(value: Any) -> bool:
-    return (
-        isinstance(value, Mapping | list | tuple | set | frozenset)
-        or dataclasses.is_dataclass(value)
-        or is_instance_of(value, "pydantic.main", "BaseModel")
-        or is_instance_of(value, "numpy", "ndarray")
-    )

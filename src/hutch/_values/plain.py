@@ -12,6 +12,15 @@ from typing import Any
 
 from hutch._values.text import safe_str
 
+_EXPORTS = {
+    "array": "tolist",
+    "pandas": "tolist",
+    "polars": "to_list",
+    "pyarrow": "to_pylist",
+    "torch": "tolist",
+    "xarray": "to_dict",
+}
+"""By package, the method that gives all of a container, of which `str` shows only the ends."""
 _MAX_DEPTH = 64
 _MAX_INT_BITS = 14_000  # Python refuses to print an integer of over 4,300 digits.
 
@@ -75,18 +84,18 @@ def _simplify_third_party(value: Any) -> Any:
         return value.to_dict() if value.index.is_unique else list(value.items())
     if is_instance_of(value, "polars", "DataFrame"):
         return value.to_dicts()
-    if is_instance_of(value, "polars", "Series"):
-        return value.to_list()
-    if is_instance_of(value, "pyarrow", "Table"):
-        return value.to_pylist()
     if is_instance_of(value, "plotly.basedatatypes", "BaseFigure"):
         return value.to_dict()
     if is_instance_of(value, "sqlite3", "Row"):
         return dict(value)
-    if is_instance_of(value, "torch", "Tensor"):
-        return value.tolist()
     if is_instance_of(value, "numpy", "ndarray") or is_instance_of(value, "numpy", "generic"):
-        return value.tolist()
+        is_nanoseconds = value.dtype.kind in "mM" and value.dtype.name.endswith("[ns]")  # Or bare integers.
+        return (value.astype(str) if is_nanoseconds else value).tolist()
+    if is_instance_of(value, "scipy.sparse", "sparray") or is_instance_of(value, "scipy.sparse", "spmatrix"):
+        return {"shape": value.shape, "entries": [[*place, item] for place, item in value.todok().items()]}
+    package = type(value).__module__.partition(".")[0]
+    if (export := _EXPORTS.get(package)) and hasattr(value, export):
+        return getattr(value, export)()
     if is_instance_of(value, "PIL.Image", "Image"):
         return f"<image {value.width}x{value.height}>"
     return "".join(safe_str(value))  # A plain `str`, even where `__str__` returns a subclass.
