@@ -229,3 +229,9 @@ def test_a_sound_parameter_or_an_image_answer_opens_no_other_host_file(make, lis
     own = "from PIL import Image\nImage.new('RGB', (2, 2)).save('private.png')\nfinal_answer('private.png')"
     steps = f"final_answer({os.path.abspath('private.png')!r})", own
     assert run(make(["PIL.*"]), *steps, tools=[Picture()])[0].size == (2, 2)
+
+
+def test_the_model_is_told_of_a_file_that_only_the_program_has():
+    with coder("read('summary.txt')", "final_answer(1)", tools=[read]) as agent:
+        agent.run("Read it.")
+    assert f"pass {os.path.abspath('summary.txt')!r}" in str(agent.memory.steps[1].error)

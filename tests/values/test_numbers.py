@@ -91,6 +91,9 @@ def test_a_number_arrives_exactly(convert, hint, value, expected):
         (int, Fraction(2 * BIG + 1, 2)),
         (list[int], f"[{BIG}.0]"),
         (Order, {"ID": 1, "weight": BIG}),
+        (dt.timedelta, np.timedelta64(10**9, "ns")),
+        (list, pd.DataFrame({"city": ["Oslo"]})),
+        (dict[str, list[str]], {"rows": pd.DataFrame({"city": ["Oslo"], "land": ["Norway"]})}),
         (dt.date, dt.datetime(2024, 1, 2, 3)),
         (dt.date, dt.datetime(2024, 1, 2, tzinfo=dt.UTC)),
     ],
@@ -104,6 +107,8 @@ def test_a_conversion_that_would_round_is_refused(convert, hint, value):
 def test_an_array_stays_an_array_where_one_is_welcome(convert):
     array = np.array([BIG])
     assert convert(dict[str, Any], {"ids": array})["ids"] is array
+    frame = pd.DataFrame({"id": [1]})
+    assert convert(list[Any], [frame, ["id"]])[0] is frame
 
 
 def test_instances_that_the_code_makes_are_exact_too():

@@ -99,6 +99,13 @@ def test_a_changed_copy_is_not_passed_off_as_the_original(link):
         link.outward(view)
 
 
+def test_a_record_may_have_a_method_that_a_client_has_too(link):
+    class Account(Customer):
+        def close(self): ...
+
+    assert link.inward(Account(name="Ada")).name == "Ada"
+
+
 def test_credentials_reach_neither_the_sandbox_nor_the_store(link, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "hunter2-env")
 

@@ -24,9 +24,11 @@ from hutch._worker.values.writer import FrameWriter
 GONE = "The object behind this handle no longer exists. Get it from its tool again."
 
 _URL_PARTS = ("scheme", "host", "port", "path", "query", "fragment")
-_SERVICE_NAME = re.compile(r"(Client|Conn|Connection|Session|Engine|Pool|Api|API|Service|Gateway|Adapter)$")
+_SERVICE_NAME = re.compile(
+    r"(Client|Conn|Connection|Session|Engine|Pool|Api|API|Service|Gateway|Adapter|Database|D[Bb])$"
+)
 _CREDENTIALS_NAME = re.compile(r"Credential|Secret|Auth$")
-_SERVICE_METHODS = frozenset({"close", "aclose", "connect", "execute", "request", "__enter__", "__aenter__"})
+_SERVICE_METHODS = frozenset({"aclose", "connect", "request", "__enter__", "__aenter__"})
 _SHORT_SECRET_NAMES = frozenset({"pw", "pwd", "pass", "pin", "creds", "bearer", "jwt", "cookies"})
 
 

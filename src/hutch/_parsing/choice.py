@@ -63,7 +63,7 @@ def choose(parts: Sequence[Part], candidates: list[A]) -> list[A]:
     return chosen
 
 
-def _is_answer(part: Action) -> bool:
+def _is_answer(part: RunnablePart) -> bool:
     if isinstance(part, Calls):
         return all(call.name == "final_answer" for call in part.calls)
     return isinstance(part, Code) and "final_answer(" in part.text

@@ -15,6 +15,7 @@ from hutch._values.media import AgentAudio
 from hutch._worker.nested import replace_leaves
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_PATH_WORDS = ("path", "file", "dir", "folder", "attach", "source", "dest", "doc")
 _TEXT_PARAMETERS = frozenset(
     {"text", "message", "subject", "title", "body", "content", "query", "question", "task", "prompt", "label"}
 )
@@ -33,6 +34,7 @@ class CallPaths:
         self._texts: list[str] = []
         """The arguments that may be relative paths, and that name nothing on the host."""
         self._passed: set[str] = set()
+        self._moved: dict[str, Path] = {}
         self._has_located = False
 
     def call(self, tool: Callable[[dict[str, Any]], Any], arguments: Mapping[str, Any]) -> Any:
@@ -87,7 +89,7 @@ class CallPaths:
         if self._access.folder is None or str(path).startswith("~"):
             return path
         if (place := self._access.locate(str(path))) is not None:
-            self._has_located = True
+            self._has_located, self._moved[place] = True, path
             return Path(place)
         if path.is_absolute() or given_as(str(path)):
             return path
@@ -111,6 +113,10 @@ class CallPaths:
                 return FileNotFoundError(
                     f"{self._tool} runs in another folder. For your {text!r}, pass {own!r}."
                 )
+        if (path := self._moved.get(str(error.filename))) and path.exists() and not path.is_absolute():
+            return FileNotFoundError(
+                f"Your folder has no {str(path)!r}. For the program's, pass {str(path.absolute())!r}."
+            )
         return error
 
     def _finish(self, result: Any) -> Any:
@@ -168,7 +174,7 @@ def _may_be_path(text: str, key: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _names_a_path(key: Any) -> bool:
-    return isinstance(key, str) and any(word in key.lower() for word in ("path", "file", "dir", "folder"))
+    return isinstance(key, str) and any(word in key.lower() for word in _PATH_WORDS)
 
 
 def checked_answer(answer: Any) -> Any:

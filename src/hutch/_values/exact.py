@@ -8,7 +8,7 @@ import datetime
 import numbers
 import operator
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, KeysView, ValuesView
+from collections.abc import Callable, Hashable, Iterator, KeysView, ValuesView
 from decimal import Decimal
 from types import GeneratorType
 from typing import Any
@@ -30,18 +30,27 @@ def validate_exactly(validate: Callable[[Any], Any], value: Any) -> Any:
     survey = _Survey()
     value = survey.prepared(value)
     result = validate(value)
-    if not survey.fragile and not survey.arrays:
+    if not (survey.fragile or survey.arrays or survey.frames):
         return result
-    leaves = list(_leaves(result))
-    kept = set(map(id, leaves))
+    parts = list(_parts(result))
+    for frame in survey.frames:
+        if not any(part is frame for part in parts) and _holds_only(parts, set(frame.columns)):
+            raise InexactConversion("got a DataFrame, and would keep only its column names. Convert it first")
+    kept = set(map(id, parts))
     # An array that was read item by item gave numpy's numbers, so it is read again, as a list.
     again = _Survey(unpacking={id(array) for array in survey.arrays} - kept)
     if again.unpacking:
         value, survey = again.prepared(value), again
         if survey.fragile:
-            leaves = list(_leaves(result := validate(value)))
-    _check(survey.fragile, leaves)
+            parts = list(_parts(result := validate(value)))
+    _check(survey.fragile, parts)
     return result
+
+
+def _holds_only(parts: list[Any], names: set[Any]) -> bool:
+    """Whether a collection among `parts` has these names and nothing else."""
+    collections = (part for part in parts if isinstance(part, _COLLECTIONS) and len(part) >= len(names))
+    return any(all(isinstance(item, Hashable) and item in names for item in part) for part in collections)
 
 
 def check_exact(value: Any, result: Any) -> None:
@@ -49,13 +58,13 @@ def check_exact(value: Any, result: Any) -> None:
     survey = _Survey()
     survey.prepared(value)
     if survey.fragile:
-        _check(survey.fragile, list(_leaves(result)))
+        _check(survey.fragile, list(_parts(result)))
 
 
-def _check(fragile: list[tuple[Any, list[Any]]], leaves: list[Any]) -> None:
+def _check(fragile: list[tuple[Any, list[Any]]], parts: list[Any]) -> None:
     """Values are compared, not places, since aliases and validators move things about."""
     wanted = {type(one) for value, roundings in fragile for one in (value, *roundings)} | {int, Decimal}
-    found = Counter(_identity(leaf) for leaf in leaves if type(leaf) in wanted)
+    found = Counter(_identity(part) for part in parts if type(part) in wanted)
     for value, roundings in fragile:
         intact = next((form for form in _exact_forms(value) if found[_identity(form)] > 0), None)
         if intact is not None:
@@ -86,6 +95,10 @@ def _roundings(value: Any) -> list[Any]:
         nanoseconds = getattr(value, "nanosecond", 0)
         return [value.date()] if value.tzinfo or nanoseconds else []
     try:
+        if is_instance_of(
+            value, "numpy", "timedelta64"
+        ):  # In its finer units it passes for a number of seconds.
+            return [datetime.timedelta(seconds=value.item())]
         number = int(value) if isinstance(value, str) else value
         nearest = float(number.real)
         if nearest != nearest or abs(nearest) == float("inf"):
@@ -122,6 +135,7 @@ class _Survey:
     def __init__(self, unpacking: set[int] | None = None) -> None:
         self.fragile: list[tuple[Any, list[Any]]] = []
         self.arrays: list[Any] = []
+        self.frames: list[Any] = []
         self.unpacking = unpacking or set()
         self._parents: set[int] = set()
 
@@ -168,6 +182,8 @@ class _Survey:
             return self.prepared(value.tolist())
         if _is_array(value):
             self.arrays.append(value)
+        elif is_instance_of(value, "pandas", "DataFrame"):
+            self.frames.append(value)
         elif (fields := _fields(value)) and (items := self._changed(fields.values())):
             value = copy.copy(value)
             for name, item in zip(list(fields), items, strict=True):
@@ -175,16 +191,16 @@ class _Survey:
         return value
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _parts(value: Any) -> Iterator[Any]:
+    """`value`, and all that it holds at any depth."""
     pending, seen = [value], set()
     while pending:
-        item = pending.pop()
+        yield (item := pending.pop())
         if isinstance(item, (dict, *_COLLECTIONS)):
             parts: Any = (*item, *item.values()) if isinstance(item, dict) else item
         elif (fields := _fields(item)) is not None:
             parts = fields.values()
         else:
-            yield item
             continue
         if id(item) not in seen:
             seen.add(id(item))

@@ -7,7 +7,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from types import MemberDescriptorType
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -44,7 +44,8 @@ _ORDINARY = r".{0,5}|[A-Z]?[a-z]{,11}|[A-Z]{,11}|[\d.]{,7}"
 _ANNOUNCED = r"(?i:(password|passwd|pwd|secret|token|api.?key)(['\"]?\s*[=:]\s*['\"]?| ['\"]))"
 
 
-def is_secret_name(name: object) -> bool:
+@functools.lru_cache(maxsize=1024)
+def is_secret_name(name: Hashable) -> bool:
     """Whether a variable, setting or header of this name is likely to hold a secret."""
     if not isinstance(name, str):
         return False
@@ -74,16 +75,20 @@ def secrets_of(name: object, value: str) -> Iterator[str]:
             yield from (inner, unquote(inner))
 
 
-def environment_secrets() -> Iterator[tuple[str, str]]:
+def environment_secrets() -> tuple[tuple[str, str], ...]:
     """Each secret in the environment, after the name of its variable."""
-    for name, value in os.environ.copy().items():
-        yield from ((name, secret) for secret in _secrets_of_variable(name, value))
+    # Through its public methods, reading the environment takes forty times as long.
+    return _secrets_in(tuple(getattr(os.environ, "_data", os.environ).items()))
 
 
-@functools.lru_cache(maxsize=1024)
-def _secrets_of_variable(name: str, value: str) -> tuple[str, ...]:
-    is_path = os.path.isabs(value) and os.path.exists(value)  # As in GOOGLE_APPLICATION_CREDENTIALS.
-    return () if is_path else tuple(secrets_of(name, value))
+@functools.lru_cache(maxsize=1)
+def _secrets_in(environment: tuple[tuple[str | bytes, str | bytes], ...]) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (name, secret)
+        for name, value in (map(os.fsdecode, variable) for variable in environment)
+        if not (os.path.isabs(value) and os.path.exists(value))  # As in GOOGLE_APPLICATION_CREDENTIALS.
+        for secret in secrets_of(name, value)
+    )
 
 
 def redact(text: str, also: Iterable[str] = ()) -> str:
