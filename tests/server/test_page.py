@@ -221,7 +221,7 @@ def test_calls_that_outlast_a_stop_keep_their_results(serve, visit, desk, waits)
         expect(page.locator(".banner p")).to_have_text("Stopped. No finished call is made again.")
     button(page, "Resume").click()
     if not waits:
-        wait_until(lambda: server.app._scheduler.active_runs)
+        wait_until(lambda: server.app._scheduler.active)
         desk.go.set()
     expect(page.locator(".answer .prose")).to_have_text('["1 released", "2 released", "3 released"]')
     assert (page.locator(".call").count(), desk.noted) == (3, ["held"] * 3)

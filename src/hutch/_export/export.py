@@ -22,10 +22,10 @@ def export_run(store: RunStore, run_id: str, format: str, *, tools: str | None =
         raise ValueError(f"There is no format {format!r}. Choose from: {', '.join(MEDIA_TYPES)}.")
     if tools is not None and format not in ("py", "ipynb"):
         raise ValueError(f"Only a script or a notebook calls tools, and the format is {format}.")
-    from hutch._export import data, page, script
+    from hutch._export import html_format, json_format, script
     from hutch._export.stored_run import StoredRun
 
     stored = StoredRun.read(store, store.find(run_id))
     if format in ("py", "ipynb"):
         return (script.to_script if format == "py" else script.to_notebook)(stored, tools)
-    return page.to_html(stored) if format == "html" else data.to_json(stored)
+    return html_format.to_html(stored) if format == "html" else json_format.to_json(stored)

@@ -25,8 +25,8 @@ async def in_thread(function: Callable[..., T], *args: Any) -> T:
 class ActiveRun:
     def __init__(self, run_id: str) -> None:
         self.id = run_id
-        self.events = EventOptions([self._hear], quiet=True, stream=True)
-        self.turn = threading.Event()
+        self.events = EventOptions([self._on_event], quiet=True, stream=True)
+        self.admitted = threading.Event()
         """Set when the run may leave the queue."""
         self.recorded = asyncio.Event()
         """Set when the store has the run's start, or it is clear that there will be none."""
@@ -51,8 +51,8 @@ class ActiveRun:
                 if next(progress, None) is None:
                     return
                 when_recorded()
-                self._tell(self.recorded.set)
-                self.turn.wait()
+                self._on_loop(self.recorded.set)
+                self.admitted.wait()
                 if not self.is_stopping:
                     for _ in progress:
                         pass
@@ -64,7 +64,7 @@ class ActiveRun:
 
     def cancel(self) -> None:
         self.is_stopping = True
-        self.turn.set()
+        self.admitted.set()
         if (run := self._run) is not None:
             run.cancel()
 
@@ -85,7 +85,7 @@ class ActiveRun:
         if self.last_seq <= seq and not self.done.is_set():
             await wait_for(news, seconds)
 
-    def _hear(self, event: events.Event) -> None:
+    def _on_event(self, event: events.Event) -> None:
         self.last_seq = event.seq
         match event:
             case events.RunStarted(parent_call_id=str(call_id)):
@@ -102,14 +102,14 @@ class ActiveRun:
         if self.is_stopping:
             self.wind_down()
         if self._news is not None:
-            self._tell(self._wake)
+            self._on_loop(self._wake)
 
     def _wake(self) -> None:
         news, self._news = self._news, None
         if news is not None:
             news.set()
 
-    def _tell(self, callback: Callable[[], object]) -> None:
+    def _on_loop(self, callback: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback)
 

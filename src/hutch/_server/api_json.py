@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -49,12 +48,7 @@ def run_details(store: RunStore, info: RunInfo, state: str) -> Json:
     return details
 
 
-def event_at(store: RunStore, root_id: str, seq: int) -> events.Event | None:
-    event = next(store.events(root_id, after=seq - 1), None)
-    return event if event is not None and event.seq == seq else None
-
-
-def values_of(event: events.Event | None) -> list[Any]:
+def values_of(event: events.Event) -> list[Any]:
     """What an event has to show. A picture's address holds its place in this list."""
     match event:
         case events.ToolFinished():
@@ -66,27 +60,19 @@ def values_of(event: events.Event | None) -> list[Any]:
     return []
 
 
-def events_data(store: RunStore, root_id: str, recorded: Iterable[events.Event]) -> Iterator[Json]:
+def events_data(store: RunStore, root_id: str, batch: list[events.Event]) -> list[Json]:
     """Deltas that follow each other are joined into one, which has the `seq` of the last."""
-    held: Json | None = None
-    for event in recorded:
-        data = {
-            name: getattr(event, name) for name in ("type", "seq", "run_id", "parent_run_id", "timestamp")
-        }
-        data |= _members(store, root_id, event)
-        if (
-            held is not None
-            and held["type"] == event.type == "model_delta"
-            and held["run_id"] == event.run_id
-        ):
-            data |= {name: held[name] + data[name] for name in ("text", "reasoning")}
-        elif held is not None:
-            yield held
-        held = data
-    if held is not None:
-        yield held
+    every: list[Json] = []
+    for event in batch:
+        data = {name: getattr(event, name) for name in _COMMON} | _members(store, root_id, event)
+        if every and every[-1]["type"] == event.type == "model_delta" and every[-1]["run_id"] == event.run_id:
+            earlier = every.pop()
+            data |= {name: earlier[name] + data[name] for name in ("text", "reasoning")}
+        every.append(data)
+    return every
 
 
+_COMMON = ("type", "seq", "run_id", "parent_run_id", "timestamp")
 _AS_THEY_ARE: dict[type[events.Event], tuple[str, ...]] = {
     events.RunStarted: ("task", "agent_name", "agent_type", "model_id", "parent_call_id", "resumed"),
     events.StepStarted: ("step_number", "kind"),

@@ -17,10 +17,10 @@ def ask_to_stop(store: RunStore, info: RunInfo) -> None:
     store.put(info.id, _STOP, info.last_seq)
 
 
-def is_asked_to_stop(store: RunStore, run_id: str, since_seq: int) -> bool:
+def is_asked_to_stop(store: RunStore, run_id: str, since_seq: int | None) -> bool:
     """A request from before the run was last resumed has had its effect."""
     seq = store.get(run_id, _STOP)
-    return seq is not None and seq >= since_seq
+    return seq is not None and since_seq is not None and seq >= since_seq
 
 
 def give_answer(store: RunStore, run_id: str, call_id: str, approved: bool) -> bool:

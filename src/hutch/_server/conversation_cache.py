@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from hutch._control.threads import spawn
 from hutch._server.served_conversation import ServedConversation
@@ -13,14 +12,9 @@ _MOST_KEPT = 8
 _KEPT_SECONDS = 15 * 60
 
 
-class _CachedConversation(NamedTuple):
-    conversation: ServedConversation
-    expiry: asyncio.TimerHandle
-
-
 class ConversationCache:
     def __init__(self) -> None:
-        self._kept: dict[str, _CachedConversation] = {}
+        self._kept: dict[str, tuple[ServedConversation, asyncio.TimerHandle]] = {}
         self._closing: list[Future[None]] = []
         self._is_closed = False
 
@@ -30,16 +24,17 @@ class ConversationCache:
             return
         self._drop(run_id)
         expiry = asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._drop, run_id)
-        self._kept[run_id] = _CachedConversation(conversation, expiry)
+        self._kept[run_id] = conversation, expiry
         if len(self._kept) > _MOST_KEPT:
             self._drop(next(iter(self._kept)))
 
     def take(self, run_id: str) -> ServedConversation | None:
         """The conversation that ended with this run."""
-        if (kept := self._kept.pop(run_id, None)) is None:
+        if run_id not in self._kept:
             return None
-        kept.expiry.cancel()
-        return kept.conversation
+        conversation, expiry = self._kept.pop(run_id)
+        expiry.cancel()
+        return conversation
 
     async def aclose(self) -> None:
         self._is_closed = True
@@ -48,9 +43,8 @@ class ConversationCache:
         await asyncio.gather(*map(asyncio.wrap_future, self._closing), return_exceptions=True)
 
     def _drop(self, run_id: str) -> None:
-        if kept := self._kept.pop(run_id, None):
-            kept.expiry.cancel()
-            self._close(kept.conversation)
+        if conversation := self.take(run_id):
+            self._close(conversation)
 
     def _close(self, conversation: ServedConversation) -> None:
         self._closing = [*(one for one in self._closing if not one.done()), spawn(conversation.close)]

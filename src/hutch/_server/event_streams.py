@@ -40,7 +40,7 @@ async def batches(
 
     last_heard = time.monotonic()
     while True:
-        active = scheduler.active_runs.get(run_id)
+        active = scheduler.active.get(run_id)
         # Asked before the events are read, so that none can come between the last read and the end.
         is_over = active is None and (await scheduler.info(run_id)).state != "running"
         last, text = await in_thread(read)
@@ -52,8 +52,8 @@ async def batches(
             continue
         if active is not None:
             await active.news_after(after, _KEEP_ALIVE_SECONDS)
-            await wait_for(active.done, max(_BATCH_SECONDS, len(scheduler.active_runs) / _READS_PER_SECOND))
-        elif scheduler.is_closing or (is_over and run_id not in scheduler.active_runs):
+            await wait_for(active.done, max(_BATCH_SECONDS, len(scheduler.active) / _READS_PER_SECOND))
+        elif scheduler.is_closing or (is_over and run_id not in scheduler.active):
             return
         else:
             await asyncio.sleep(POLL_SECONDS)

@@ -193,7 +193,8 @@ class RunRoutes:
         )
 
         def read() -> bytes | None:
-            values = api_json.values_of(api_json.event_at(self._store, run_id, seq))
+            event = next(self._store.events(run_id, after=seq - 1), None)
+            values = api_json.values_of(event) if event and event.seq == seq else []
             return as_png(values[place]) if place < len(values) else None
 
         if (png := await in_thread(read)) is None:
