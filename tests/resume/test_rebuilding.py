@@ -75,6 +75,24 @@ def test_a_file_that_a_tool_wrote_comes_back(isolated):
     assert follow_up("first", "final_answer(open('a.txt').read())", **isolated())[1] == "data"
 
 
+def test_a_file_that_a_tool_wrote_just_before_a_pause_comes_back(isolated):
+    made = []
+
+    def render(to: Path) -> None:
+        made.append(to.write_text("report"))
+
+    @tool(requires_approval=True)
+    def send(attachment: Path) -> str:
+        return attachment.read_text()
+
+    step = "import os\nos.mkdir('out')\nrender('out/a')\nopen('out/a', 'a').write('!')\n"
+    step += "final_answer(send('out/a'))"
+    with coder(step, tools=[render, send], **isolated()) as agent:
+        approval = pause(agent)
+    with coder(tools=[render, send], **isolated()) as agent:
+        assert (agent.resume(*approval), len(made)) == ("report!", 1)
+
+
 @pytest.mark.parametrize("is_one_step", [True, False])
 def test_an_approved_call_finds_a_file_by_its_full_path(isolated, is_one_step):
     @tool(requires_approval=True)
@@ -123,7 +141,15 @@ def test_in_process_an_instance_with_a_random_id_is_not_made_again():
         agent.run("go", run_id="first")
     agent, has_order = follow_up("first", "final_answer('order' in dir())", tools=[place], **IN_PROCESS)
     assert not has_order
-    assert "as they were before it: Order, order." in last_prompt(agent)
+    assert "as they were before it: order." in last_prompt(agent)
+
+
+def test_in_process_an_answer_outlives_a_failed_callback():
+    steps = "import time\nnow = time.time()", "final_answer(now)"
+    agent = coder(*steps, step_callbacks=[lambda step: 1 / (not step.is_final_answer)], **IN_PROCESS)
+    with pytest.raises(ZeroDivisionError):
+        agent.run("go", run_id="job")
+    assert coder(**IN_PROCESS).resume("job") == agent.memory.steps[-1].action_output
 
 
 def test_in_process_an_object_that_is_given_again_is_not_changed_again(bank):

@@ -14,6 +14,7 @@ from hutch._code.arguments import as_recorded, changes, detached
 from hutch._code.invoking import ObjectUse, Target, invoke
 from hutch._code.replay import Replay, ReplayError
 from hutch._code.supervisor import CallSupervisor
+from hutch._code.tool_files import watch_files, write_again
 from hutch._control.cancel import current_token
 from hutch._executors.fingerprint import call_fingerprint
 from hutch._executors.stored import holds_unrestorable, is_replayable
@@ -117,6 +118,7 @@ class Gate:
         assert self.replay is not None
         if finished.error is not None:
             raise rebuild_error(finished._error_data)
+        write_again(finished._files or {})
         if not holds_unrestorable(finished.result):
             return finished.result
         if _is_harmless(spec):  # A live object, such as a connection, can only be made anew.
@@ -158,6 +160,7 @@ class Gate:
             supervisor.emit(events.ToolStarted, call=record.call, _fingerprint=record.fingerprint)
             record.started = True
             try:
+                written = watch_files(arguments) if supervisor.is_recorded else dict
                 result = _redacting(invoke, spec, arguments)
             except Exception as error:
                 outcome = {"error": error_text(error), "_error_data": describe_error(error)}
@@ -166,7 +169,7 @@ class Gate:
                 )
                 raise
             record.finished = supervisor.emit(
-                events.ToolFinished, call=record.call, result=result, error=None
+                events.ToolFinished, call=record.call, result=result, error=None, _files=written() or None
             )
             return result
 

@@ -35,6 +35,8 @@ class Repeatability:
         self._suspects = set(_IMPURE_BUILTINS)
         self._groups: list[set[str]] = []
         self._suspects_all = False
+        self.declared: Collection[str] = ()
+        """The classes that every sandbox is given. Like tools, they are none of the code's variables."""
 
     def judge(self, code: str, tools: Collection[str] = ()) -> bool:
         """Take note of code that has run, and say whether it may run again."""
@@ -75,7 +77,9 @@ class Repeatability:
         names = set()
         for node in nodes:
             match node:
-                case ast.Name(name, ast.Load()) if name in _ALWAYS_THERE or name in tools:
+                case ast.Name(name, ast.Load()) if (
+                    name in _ALWAYS_THERE or name in tools or name in self.declared
+                ):
                     pass
                 case ast.alias("*"):
                     self.suspect_all()

@@ -113,9 +113,6 @@ class CodeActions:
         self.emit(
             events.CodeStarted, code=read.code, thought=read.thought, sandbox=self._session._sandbox.enforced
         )
-        is_doubtful = self._rests_on_doubt(read.code)
-        if action.gate.replay is not None:
-            action.gate.replay.is_doubtful = is_doubtful
         done = action.finished_code or self._run_and_commit(read.code, action)
         self.emit(
             events.CodeFinished,
@@ -126,7 +123,6 @@ class CodeActions:
             _is_repeatable=done._is_repeatable,
         )
         _fill_in(step, replace(done, notes=[*done.notes, *read.notes]))
-        step.is_final_answer &= not is_doubtful
 
     def best_guess(self, reply: ChatMessage) -> Any:
         def value_of(name: str) -> Any:
@@ -148,6 +144,9 @@ class CodeActions:
 
     def _run_and_commit(self, code: str, action: Action) -> CodeStep:
         session, began = self._session, time.monotonic()
+        is_doubtful = self._rests_on_doubt(code)
+        if action.gate.replay is not None:
+            action.gate.replay.is_doubtful = is_doubtful
         action.rolls_back = session._sandbox._can_snapshot
         try:
             done = session._execute(
@@ -158,9 +157,8 @@ class CodeActions:
                 session._repeatability.suspect_code(code, action.toolbox.specs)
             raise
         action.rolls_back = False
-        if doubts := action.gate.settle(action.toolbox.specs):
-            done.notes += doubts
-            done.is_final_answer = False  # The model has not seen what it would be vouching for.
+        done.notes += (doubts := action.gate.settle(action.toolbox.specs))
+        done.is_final_answer &= not (doubts or is_doubtful)  # The model has not seen what it would vouch for.
         sandbox = session._sandbox
         done._is_repeatable &= not (doubts or sandbox._has_unrecorded_change or sandbox._has_lent_files)
         if self.checkpoints is not None and self.checkpoints.is_due(done, time.monotonic() - began):
@@ -172,6 +170,7 @@ class CodeActions:
         session._use_tools(toolbox, declaration)
         if not session._sandbox._can_snapshot:  # The code has the real classes, which may make up an id.
             types = by_name([*toolbox.types, *declaration, *toolbox.catalog.type_names.meanings.items()])
+            session._repeatability.declared = types.keys()
             session._repeatability.suspect(name for name, cls in types.items() if may_make_up_fields(cls))
 
     def _deliver_inputs(self) -> None:
