@@ -17,6 +17,7 @@ from hutch._code.gate import Gate
 from hutch._code.toolbox import Toolbox
 from hutch._control.cancel import nested_token
 from hutch._control.threads import spawn, wait
+from hutch._executors.result_text import result_text
 from hutch._memory.state import Inputs
 from hutch._memory.transcript import CallRecord
 from hutch._models.caller import ModelCaller
@@ -31,7 +32,7 @@ from hutch._tools.spec import ToolArgumentError, ToolSpec
 from hutch._types.errors import AgentExecutionError, AgentToolCallError, AgentToolExecutionError
 from hutch._types.messages import ChatMessage, ToolCall
 from hutch._values.media import AgentAudio, as_agent_type, as_image, images_in
-from hutch._values.text import cut_middle, error_text, safe_str
+from hutch._values.text import cut_middle, error_text
 
 _OUTPUT_CHARS = 50_000
 _DEFAULT_THREADS = 32
@@ -174,7 +175,7 @@ class CallActions:
         if spec is not None and spec.output_type in ("image", "audio"):
             result = as_agent_type(result, spec.output_type)
         name = self._keep_media(result)
-        text = kept_as(name) if name else safe_str(result)
+        text = kept_as(name) if name else result_text(result)
         return ToolOutput(call.id, result, call.name == "final_answer", cut_middle(text, _OUTPUT_CHARS), call)
 
     def _keep_media(self, result: Any) -> str | None:
