@@ -191,6 +191,18 @@ def test_a_key_in_an_error_reaches_no_prompt_or_store(agent_kind, where, monkeyp
     assert KEY not in repr(list(open_store(agent.store).events("job")))
 
 
+def test_a_key_in_a_live_objects_error_stays_out_of_the_prompt_in_process(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "made-up-0123456789")
+
+    class Client:
+        def fetch(self):
+            raise RuntimeError("The shop turned down made-up-0123456789")
+
+    agent = coder("client.fetch()", "final_answer(0)", executor_type="inprocess")
+    agent.run("go", additional_args={"client": Client()})
+    assert "turned down [hidden]" in last_prompt(agent)
+
+
 def test_a_guess_that_fails_the_checks_is_not_the_answer():
     answers = []
     agent = coder(

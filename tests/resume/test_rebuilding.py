@@ -160,6 +160,17 @@ def test_in_process_an_object_that_is_given_again_is_not_changed_again(bank):
     assert rows == [1]
 
 
+def test_in_process_what_a_tool_filled_does_not_come_back_empty():
+    def fill(rows: list) -> None:
+        rows.append(1)
+
+    with coder("rows = []\nfill(rows)\nfinal_answer(0)", tools=[fill], **IN_PROCESS) as agent:
+        agent.run("go", run_id="first")
+    agent, has_rows = follow_up("first", "final_answer('rows' in dir())", tools=[fill], **IN_PROCESS)
+    assert not has_rows
+    assert "as they were before it: rows." in last_prompt(agent)
+
+
 def test_in_process_what_rests_on_half_a_step_is_not_made_again(bank):
     steps = "n = 0", "n += 1\npay(500)", "total = n + 10\nfinal_answer(0)"
     with coder(*steps, tools=[bank.careful], **IN_PROCESS) as agent:

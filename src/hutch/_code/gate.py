@@ -16,6 +16,7 @@ from hutch._code.replay import Replay, ReplayError
 from hutch._code.supervisor import CallSupervisor
 from hutch._code.tool_files import watch_files, write_again
 from hutch._control.cancel import current_token
+from hutch._executors.digests import checksum
 from hutch._executors.fingerprint import call_fingerprint
 from hutch._executors.stored import holds_unrestorable, is_replayable
 from hutch._memory.transcript import CallRecord
@@ -39,6 +40,8 @@ class Gate:
         self.records: list[CallRecord] = []
         self.notes: list[str] = []
         """What the model must be told of its calls."""
+        self.has_changed_argument = False
+        """Whether a recorded call changed an argument in place, which a replay would not do."""
         self._id_stem = f"call_{os.urandom(7).hex()}"
         self._numbers = itertools.count()
 
@@ -159,6 +162,7 @@ class Gate:
                 return _redacting(invoke, spec, arguments)
             supervisor.emit(events.ToolStarted, call=record.call, _fingerprint=record.fingerprint)
             record.started = True
+            before = checksum(arguments) if supervisor.is_recorded else None
             try:
                 written = watch_files(arguments) if supervisor.is_recorded else dict
                 result = _redacting(invoke, spec, arguments)
@@ -168,6 +172,8 @@ class Gate:
                     events.ToolFinished, call=record.call, result=None, **outcome
                 )
                 raise
+            finally:
+                self.has_changed_argument |= before is not None and before != checksum(arguments)
             record.finished = supervisor.emit(
                 events.ToolFinished, call=record.call, result=result, error=None, _files=written() or None
             )

@@ -8,6 +8,7 @@ from typing import Any
 from hutch._executors.base import CodeOutput
 from hutch._types.errors import InterpreterError
 from hutch._types.messages import ToolCall
+from hutch._values.secrets import redact
 from hutch._values.text import cut_middle, safe_str
 
 
@@ -46,7 +47,8 @@ class CodeStep:
         limit = max_chars + 200  # Room for the note of an executor that has cut them already.
         step = cls(logs=cut_middle(outcome.logs, limit), images=outcome.images, _outcome=outcome)
         if isinstance(outcome, InterpreterError):
-            step.error, step.rolled_back = cut_middle(str(outcome), max(limit, 10_000)), outcome.rolled_back
+            error = redact(str(outcome))  # In this process, the user's objects raise with no gate between.
+            step.error, step.rolled_back = cut_middle(error, max(limit, 10_000)), outcome.rolled_back
             return step
         step.output, step.is_final_answer, step.notes = (
             outcome.output,

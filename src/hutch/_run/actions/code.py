@@ -160,7 +160,8 @@ class CodeActions:
         done.notes += (doubts := action.gate.settle(action.toolbox.specs))
         done.is_final_answer &= not (doubts or is_doubtful)  # The model has not seen what it would vouch for.
         sandbox = session._sandbox
-        done._is_repeatable &= not (doubts or sandbox._has_unrecorded_change or sandbox._has_lent_files)
+        has_other_effects = sandbox._has_lent_files or action.gate.has_changed_argument
+        done._is_repeatable &= not (doubts or sandbox._has_unrecorded_change or has_other_effects)
         if self.checkpoints is not None and self.checkpoints.is_due(done, time.monotonic() - began):
             self.checkpoints.take(session, action.position, self.conversation.state.notices, done)
         return done
