@@ -31,7 +31,7 @@ class _UncheckedSpec(ToolSpec):
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         super().__init__(lambda *args, **kwargs: None, name)
-        self._function = function
+        self._function, self._media_inputs = function, set()
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if args and type(args[0]) is RejectedValue:

@@ -12,8 +12,9 @@ Message = dict[str, Any]
 
 _MAX_DESCRIPTORS = 8
 _ROOM = 64  # Enough for them and their header.
-_RECEIVE_FLAGS = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
-NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+# Plain numbers, since combining the members of an enum is slow.
+_RECEIVE_FLAGS = int(getattr(socket, "MSG_CMSG_CLOEXEC", 0))
+NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class ControlChannel:
@@ -21,7 +22,7 @@ class ControlChannel:
 
     def __init__(self, end: socket.socket, max_bytes: int = 1 << 24, *, patient: bool = True) -> None:
         """A line that is not `patient` never blocks, even if a holder of the same socket sets it to."""
-        self._flags = 0 if patient else socket.MSG_DONTWAIT
+        self._flags = 0 if patient else int(socket.MSG_DONTWAIT)
         self.socket = end
         self.at_end = False
         self._max_bytes = max_bytes
