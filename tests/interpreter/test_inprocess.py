@@ -211,6 +211,9 @@ def test_a_file_must_already_be_in_the_current_folder(tmp_path, monkeypatch):
     [
         ({"memory_mb": 100}, ValueError, "cannot honour memory_mb"),
         ({"allow_network": False}, ValueError, "cannot honour allow_network"),
+        ({"disk_mb": 1}, ValueError, "cannot honour disk_mb"),
+        ({"additional_functions": [len]}, TypeError, "must map names"),
+        ({"additional_authorized_imports": ["numpy, pandas"]}, ValueError, "not a module's name"),
         ({"timeout": 1}, TypeError, "no option timeout"),
         ({"timeout_seconds": 0}, ValueError, "positive"),
         ({"additional_authorized_imports": "numpy"}, TypeError, "list of names"),

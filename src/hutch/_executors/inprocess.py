@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from hutch._executors import options
 from hutch._executors.base import CodeOutput, Sandbox, StepHooks
 from hutch._executors.declared import by_name
 from hutch._executors.handles import Exposure
@@ -27,15 +28,11 @@ from hutch._worker.interpreter import DEFAULT_IMPORTS, CodeResult, Interpreter
 from hutch._worker.png import open_png
 from hutch._worker.workfiles import regular_files
 
-_DEFAULT_MAX_OUTPUT = 50_000
 _UNWRAP_DEPTH = 4
-_SANDBOX_OPTIONS = frozenset(
-    {"memory_mb", "workspace", "read", "write", "env", "allow_network", "allow_subprocess", "isolation"}
-)
 
 
 class InProcessSandbox(Sandbox):
-    @refusing_unknown(lambda _, options: _refuse_options(options))
+    @refusing_unknown(lambda _, names: _refuse_options(names))
     def __init__(
         self,
         additional_authorized_imports: Iterable[str] | None = None,
@@ -58,10 +55,10 @@ class InProcessSandbox(Sandbox):
             timeout_seconds=timeout_seconds,
             max_operations=max_operations,
         )
-        self.additional_authorized_imports = _installed(additional_authorized_imports or ())
+        self.additional_authorized_imports = _installed(options.check_imports(additional_authorized_imports))
         self.authorized_imports = sorted({*DEFAULT_IMPORTS, *self.additional_authorized_imports})
-        self.max_print_outputs_length = max_print_outputs_length or _DEFAULT_MAX_OUTPUT
-        self.additional_functions = dict(additional_functions or {})
+        self.max_print_outputs_length = max_print_outputs_length or options.DEFAULT_MAX_OUTPUT
+        self.additional_functions = options.check_functions(additional_functions)
         self.timeout_seconds = timeout_seconds
         self.max_operations = max_operations
         self._busy = threading.Lock()
@@ -225,17 +222,16 @@ def _unwrapped(value: Any, depth: int = _UNWRAP_DEPTH) -> Any:
     return dict(zip(value, new, strict=True)) if kind is dict else kind(new)
 
 
-def _refuse_options(options: list[str]) -> None:
-    if needing_sandbox := sorted(_SANDBOX_OPTIONS.intersection(options)):
+def _refuse_options(names: list[str]) -> None:
+    if needing_sandbox := sorted(options.SandboxOptions.__optional_keys__.intersection(names)):
         raise ValueError(
             f"The in-process executor confines nothing, so it cannot honour {', '.join(needing_sandbox)}. "
             'Leave that out, or use executor_type="local".'
         )
-    if options:
-        raise TypeError(
-            f"The in-process executor has no option {', '.join(sorted(options))}. It takes "
-            "max_print_outputs_length, additional_functions, timeout_seconds and max_operations."
-        )
+    raise TypeError(
+        f"The in-process executor has no option {', '.join(sorted(names))}. It takes "
+        "max_print_outputs_length, additional_functions, timeout_seconds and max_operations."
+    )
 
 
 def _check_positive(**limits: Any) -> None:
@@ -245,14 +241,11 @@ def _check_positive(**limits: Any) -> None:
             raise ValueError(f"{name} must be a positive number or None, not {limit!r}.")
 
 
-def _installed(imports: Iterable[str]) -> list[str]:
-    if isinstance(imports, str):
-        raise TypeError(f"additional_authorized_imports must be a list of names, such as [{imports!r}].")
-    names = list(imports)
+def _installed(names: list[str]) -> list[str]:
     packages = {name.partition(".")[0] for name in names} - {"*", *sys.modules}
     if missing := sorted(package for package in packages if importlib.util.find_spec(package) is None):
         raise InterpreterError(
             f"These authorised modules are not installed: {', '.join(missing)}. "
-            "Install them, or take them out of additional_authorized_imports (--imports in the command)."
+            "Install them, or take them out of additional_authorized_imports, imports= or --imports."
         )
     return names

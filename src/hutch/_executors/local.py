@@ -259,7 +259,7 @@ def _survey(imports: list[str]) -> installation.Installation:
     except installation.NotInstalled as missing:
         raise InterpreterError(
             f"Authorised, but not installed: {missing}. "
-            "Install each, or take it out of additional_authorized_imports (--imports in the command)."
+            "Install each, or take it out of additional_authorized_imports, imports= or --imports."
         ) from None
 
 
