@@ -125,6 +125,18 @@ def test_a_closed_session_says_so():
         run_python = session.as_function()
     with pytest.raises(RuntimeError, match="closed"):
         run_python("1")
+    with pytest.raises(RuntimeError, match="closed"):
+        _ = session.files
+
+
+@pytest.mark.parametrize("kind", ["local", "inprocess"])
+def test_messages_name_only_what_a_session_has(kind):
+    with CodeSession([lookup], executor_type=kind) as session:
+        assert session.run("exit(2)").error.endswith("SystemExit: 2")
+        assert session.run("help()").logs.startswith("Tools: lookup.")
+        assert "(imports= lacks 'socket')" in session.run("import socket").error
+    with CodeSession(executor=LocalPythonExecutor) as session:
+        assert "additional_authorized_imports lacks" in session.run("import socket").error
 
 
 def test_as_function():
@@ -196,10 +208,12 @@ def test_an_async_tool_cannot_wait_for_a_turn_in_its_own_session():
 
 
 def test_an_unknown_option_is_refused_with_the_right_name():
-    with pytest.raises(TypeError, match=r"no option called timeout\. It takes .*timeout_seconds"):
+    with pytest.raises(
+        TypeError, match=r"CodeSession has no option called timeout\. .* imports, .*timeout_seconds"
+    ):
         CodeSession(timeout=1)
     with pytest.raises(TypeError, match="as imports="):
-        CodeSession(additional_authorized_imports=["numpy"])
+        CodeSession(executor_kwargs={"additional_authorized_imports": ["numpy"]})
 
 
 @pytest.mark.parametrize("code", ["```python\n'`' * 3\n```", "\n```\r\n'```'\r\n```\n"])

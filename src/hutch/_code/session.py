@@ -33,7 +33,7 @@ from hutch._prompts.instructions import session_instructions
 from hutch._tools.spec import ToolSpec
 from hutch._types.errors import InterpreterError, SandboxError
 from hutch._values.file_access import FileAccess
-from hutch._values.keywords import showing
+from hutch._values.keywords import refusing_unknown, showing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,6 +70,7 @@ class CodeSession:
         **options: Those of `LocalPythonExecutor`, such as `timeout_seconds`, `memory_mb` or `read`.
     """
 
+    @refusing_unknown()
     @showing(SandboxOptions)
     def __init__(
         self,
@@ -94,6 +95,7 @@ class CodeSession:
         )
         # An executor that was given adds its own.
         self._functions = gated(self._sandbox.additional_functions) if executor is None else {}
+        self._takes_imports = executor is None
         self._output_chars: int = getattr(self._sandbox, "max_print_outputs_length", DEFAULT_MAX_OUTPUT)
         self._repeatability = Repeatability()
         self._turn = threading.Lock()
@@ -110,6 +112,8 @@ class CodeSession:
     @property
     def files(self) -> list[Path]:
         """The files that the code has written. They stay on disk for as long as you hold them."""
+        if self._is_closed:
+            raise RuntimeError("This CodeSession is closed. Read its `files` inside the `with` block.")
         return self._sandbox._written_files()
 
     @property
@@ -246,6 +250,8 @@ class CodeSession:
         finally:
             current_gate.reset(previous)
         step = CodeStep._of(outcome, self._output_chars)
+        if step.error and self._takes_imports:  # The sandbox names the option as executors do.
+            step.error = step.error.replace("(additional_authorized_imports lacks ", "(imports= lacks ")
         step.calls = [record.call for record in gate.records if record.started]
         step.notes += gate.notes
         if gate.supervisor.is_recorded:

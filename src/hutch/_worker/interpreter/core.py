@@ -201,7 +201,7 @@ class Interpreter:
         if isinstance(ending, CodeResult):
             return ending
         text = Tracebacks(self.sources, filename).format(ending)
-        return self._failure(ending, "\n".join([text, *self._toolbox.hidden_by_locals(ending, text)]))
+        return self._failure(ending, "\n".join([text, *self._toolbox.advice_for(ending, text)]))
 
     def _not_run(self, error: BaseException, line: int | None, filename: str) -> CodeResult:
         return self._failure(error, Tracebacks(self.sources, filename).before_running(error, line))

@@ -69,7 +69,7 @@ class ToolNamespace:
         """Print the documentation of a tool or any other object. With no argument, list the tools."""
         show = self._builtins["print"]
         if subject is _MISSING:
-            show(f"Tools: {', '.join(self.functions)}. help(tool) describes one.")
+            show(f"Tools: {', '.join(self._help) or 'none'}. help(tool) describes one.")
             return
         tool = self.functions.get(subject) if isinstance(subject, str) else subject
         if any(tool is function for function in self.functions.values()):
@@ -103,8 +103,10 @@ class ToolNamespace:
                 )
         return notes
 
-    def hidden_by_locals(self, error: BaseException, text: str) -> list[str]:
-        """Advice for `search = search(query)` in a function, whose error suggests a missing tool."""
+    def advice_for(self, error: BaseException, text: str) -> list[str]:
+        """For `exit()` in place of an answer, and for `search = search(query)` in a function."""
+        if isinstance(error, SystemExit) and FINAL_ANSWER in self._help:
+            return ["The code tried to exit. That does not end the task: final_answer(...) does."]
         frames = list(traceback.walk_tb(error.__traceback__))
         if not frames or not (code := frames[-1][0].f_code).co_filename.startswith(FILENAME_PREFIX):
             return []

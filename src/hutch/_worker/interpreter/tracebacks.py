@@ -17,7 +17,6 @@ _MAX_FRAMES = 12
 _MAX_RELATED = 3
 _MAX_LINE = 300
 _ADVICE: dict[type[BaseException], str] = {
-    SystemExit: "The code tried to exit. That does not end the task: final_answer(...) does.",
     KeyboardInterrupt: "The code was interrupted.",
     RecursionError: "Check the base case, or use a loop.",
     MemoryError: "The code ran out of memory.",
