@@ -50,7 +50,7 @@ def _milliseconds(seconds: float | None) -> float | None:
     return None if seconds is None else min(max(seconds, 0), 86_400) * 1000
 
 
-class _Ends:
+class _HostDescriptors:
     """The host's descriptors, apart from the link so that its finaliser can hold them."""
 
     def __init__(self, supervisor: ControlChannel, channel: socket.socket, output: int, keep: object) -> None:
@@ -80,7 +80,7 @@ class _Ends:
             self.channel.close()
 
 
-_open_ends: weakref.WeakSet[_Ends] = weakref.WeakSet()
+_open_ends: weakref.WeakSet[_HostDescriptors] = weakref.WeakSet()
 
 
 def _let_all_go() -> None:
@@ -101,7 +101,7 @@ class LocalLink(Link):
         supervisor, their_supervisor = _socket_pair()
         channel, their_channel = _socket_pair()
         output, their_output = os.pipe()
-        self._ends = _Ends(ControlChannel(supervisor), channel, output, keep)
+        self._ends = _HostDescriptors(ControlChannel(supervisor), channel, output, keep)
         self._finalizer = weakref.finalize(self, self._ends.close)
         self._finalizer.atexit = False  # Ending the servers ends all of their sandboxes at once.
         with their_supervisor, their_channel, open(their_output, "wb", buffering=0):

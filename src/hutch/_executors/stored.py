@@ -78,28 +78,28 @@ def from_stored(data: bytes | memoryview, types: Iterable[Any] = (), *, stand_in
 
 def holds_unrestorable(value: Any) -> bool:
     """Whether the store would give back less than `value`, or has: some part is a live object or a secret."""
-    return _shortfall(value) > _Shortfall.NONE
+    return _storage_loss(value) > _StorageLoss.NONE
 
 
 def is_replayable(value: Any) -> bool:
     """Whether code could not tell the stored `value` from the original, though a tool might."""
-    return _shortfall(value) < _Shortfall.UNRESTORABLE
+    return _storage_loss(value) < _StorageLoss.UNRESTORABLE
 
 
-class _Shortfall(enum.IntEnum):
+class _StorageLoss(enum.IntEnum):
     NONE = 0
     ONLY_FOR_TOOLS = 1
     """A secret without its text, or an object's fields without the object."""
     UNRESTORABLE = 2
 
 
-def _shortfall(value: Any) -> _Shortfall:
+def _storage_loss(value: Any) -> _StorageLoss:
     storing = _StoringCodec()
     try:
         storing.encode(value, drain=False)
     except UnsendableValue:
-        return _Shortfall.UNRESTORABLE
-    return storing.shortfall
+        return _StorageLoss.UNRESTORABLE
+    return storing.loss
 
 
 @functools.cache
@@ -140,7 +140,7 @@ def _salvaged(value: Any) -> Any:
 
 
 class _StoringCodec(Codec):
-    shortfall = _Shortfall.NONE
+    loss = _StorageLoss.NONE
 
     def __init__(self) -> None:
         super().__init__()
@@ -153,9 +153,9 @@ class _StoringCodec(Codec):
 
     def _lower(self, value: Any, writer: FrameWriter) -> Any:
         if type(value) is Unrestorable:
-            self.shortfall = max(
-                self.shortfall,
-                _Shortfall.ONLY_FOR_TOOLS if value.type_name in _SECRETS else _Shortfall.UNRESTORABLE,
+            self.loss = max(
+                self.loss,
+                _StorageLoss.ONLY_FOR_TOOLS if value.type_name in _SECRETS else _StorageLoss.UNRESTORABLE,
             )
         try:
             return super()._lower(value, writer)
@@ -179,7 +179,7 @@ class _StoringCodec(Codec):
     def _lower_unknown(self, value: Any, writer: FrameWriter) -> Any:
         node = records.lower_record(value, writer, lambda: len(writer.records))
         if id(value) in writer.records:
-            self.shortfall = max(self.shortfall, _Shortfall.ONLY_FOR_TOOLS)
+            self.loss = max(self.loss, _StorageLoss.ONLY_FOR_TOOLS)
         return node or _placeholder(value)
 
 

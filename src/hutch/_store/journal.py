@@ -21,7 +21,7 @@ _FLUSH_SECONDS = 0.05
 _MOST_BUFFERED = 2000
 
 
-class RunClaim:
+class JournalClaim:
     """The sole right to drive one run.
 
     A lock, which dies with its process, keeps others from claiming the run. A token in the database, which
@@ -56,7 +56,7 @@ class RunClaim:
         self.release()
 
 
-Batch = dict[RunClaim, list[JournalEntry]]
+Batch = dict[JournalClaim, list[JournalEntry]]
 
 
 class Journal:
@@ -64,18 +64,18 @@ class Journal:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._claims: dict[str, RunClaim] = {}
-        self._dirty: set[RunClaim] = set()
+        self._claims: dict[str, JournalClaim] = {}
+        self._dirty: set[JournalClaim] = set()
         self._changed = threading.Condition()
         self._writing = False
         self._has_flusher = False
 
-    def claim(self, run_id: str) -> RunClaim:
+    def claim(self, run_id: str) -> JournalClaim:
         if not self._backend.lock(run_id):
             raise RunBusyError(
                 f"Run {run_id!r} is being driven by another process or thread. Wait for it, or stop it."
             )
-        claim = RunClaim(self, run_id)
+        claim = JournalClaim(self, run_id)
         sql = "INSERT INTO hutch_claims VALUES (?, ?) ON CONFLICT (root_id) DO UPDATE SET token = ?"
         try:
             self._backend.write(lambda query: query(sql, (run_id, claim.token, claim.token)), durable=False)
@@ -85,10 +85,10 @@ class Journal:
         self._claims[run_id] = claim
         return claim
 
-    def claim_on(self, run_id: str) -> RunClaim | None:
+    def claim_on(self, run_id: str) -> JournalClaim | None:
         return self._claims.get(run_id)
 
-    def release(self, claim: RunClaim) -> None:
+    def release(self, claim: JournalClaim) -> None:
         with self._changed:
             if claim.released:
                 return
@@ -131,7 +131,7 @@ class Journal:
             if claim is not None:
                 self._write_up_to(claim, claim.appended)
 
-    def superseded(self, query: Query, claims: Collection[RunClaim]) -> dict[RunClaim, StoreError]:
+    def superseded(self, query: Query, claims: Collection[JournalClaim]) -> dict[JournalClaim, StoreError]:
         """Those of `claims` that no longer hold. The others cannot be lost before the transaction ends."""
         tokens: dict[str, str] = {}
         for run_ids in batches([claim.run_id for claim in claims]):
@@ -157,7 +157,7 @@ class Journal:
             for claim, position in waiting:
                 self._write_up_to(claim, position)
 
-    def _write_up_to(self, claim: RunClaim, position: int) -> None:
+    def _write_up_to(self, claim: JournalClaim, position: int) -> None:
         """Return when the claim's first `position` entries are written, or have failed."""
         with self._changed:
             while self._writing and claim.written < position and claim.failure is None:
@@ -178,7 +178,7 @@ class Journal:
                 if failures is not None:
                     self._settle(batch, failures)
 
-    def _settle(self, batch: Batch, failures: dict[RunClaim, StoreError]) -> None:
+    def _settle(self, batch: Batch, failures: dict[JournalClaim, StoreError]) -> None:
         for claim, entries in batch.items():
             if claim in failures:
                 claim.failure = failures[claim]
@@ -190,18 +190,18 @@ class Journal:
                 claim.wants_sync = False
                 self._dirty.discard(claim)
 
-    def _write(self, batch: Batch, durable: bool) -> dict[RunClaim, StoreError]:
+    def _write(self, batch: Batch, durable: bool) -> dict[JournalClaim, StoreError]:
         try:
             return self._backend.write(lambda query: self._insert(query, batch), durable=durable)
         except StoreError as error:
             if len(batch) == 1:
                 return dict.fromkeys(batch, error)
-        failures: dict[RunClaim, StoreError] = {}
+        failures: dict[JournalClaim, StoreError] = {}
         for claim, entries in batch.items():  # One run's bad row must not fail the others.
             failures |= self._write({claim: entries}, durable)
         return failures
 
-    def _insert(self, query: Query, batch: Batch) -> dict[RunClaim, StoreError]:
+    def _insert(self, query: Query, batch: Batch) -> dict[JournalClaim, StoreError]:
         lost = self.superseded(query, batch)
         fresh = {claim: _unwritten(query, claim, batch[claim]) for claim in batch if claim not in lost}
         entries = [entry for some in fresh.values() for entry in some]
@@ -217,7 +217,7 @@ class Journal:
         return lost
 
 
-def _unwritten(query: Query, claim: RunClaim, entries: list[JournalEntry]) -> list[JournalEntry]:
+def _unwritten(query: Query, claim: JournalClaim, entries: list[JournalEntry]) -> list[JournalEntry]:
     """`entries`, less any that were committed just before an interrupt or a lost connection."""
     doubtful = [entry.seq for entry in entries if entry.attempted]
     if not doubtful:

@@ -14,14 +14,14 @@ from hutch._store.backend import Backend, Query
 from hutch._store.checksums import sealed, unsealed
 from hutch._store.codec import Decoder, Encoder
 from hutch._store.files import StoredFile
-from hutch._store.journal import Journal, RunClaim
+from hutch._store.journal import Journal, JournalClaim
 from hutch._store.listing import RunInfo
 from hutch._store.registry import default_store_path
 from hutch._types.errors import StoreError, UnknownRunError
 from hutch._worker.values import DamagedFrame
 from hutch.events import Event, RunFinished
 
-__all__ = ["RunClaim", "RunInfo", "RunStore", "StoredFile", "default_store_path", "open_store"]
+__all__ = ["JournalClaim", "RunInfo", "RunStore", "StoredFile", "default_store_path", "open_store"]
 
 _LONGEST_ID = 1000
 _LONGEST_KEY = 1500
@@ -52,7 +52,7 @@ class RunStore:
     def __repr__(self) -> str:
         return f"RunStore({self.name!r})"
 
-    def claim(self, run_id: str) -> RunClaim:
+    def claim(self, run_id: str) -> JournalClaim:
         """Become the run's only driver, or raise `RunBusyError`. The run need not exist yet."""
         _check_name("A run's id", run_id, _LONGEST_ID)
         return self._journal.claim(run_id)

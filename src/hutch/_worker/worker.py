@@ -15,7 +15,7 @@ from . import adapters, frames, output, scalar_frames, surroundings
 from .checkpoint import ForkCheckpoints
 from .confine.libc import PR_SET_PDEATHSIG, prctl
 from .control_channel import ControlChannel
-from .hints import hint_for
+from .error_hints import hint_for
 from .interpreter import CodeResult, Interpreter
 from .interpreter.stopping import silence_halts
 from .mailbox import Mailbox

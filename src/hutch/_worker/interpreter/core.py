@@ -113,7 +113,7 @@ class Interpreter:
 
     def interrupt(self, reason: BaseException) -> None:
         """From another thread, end the running step as soon as Python can, and have `run` raise `reason`."""
-        self._stopper.pull(reason)
+        self._stopper.stop(reason)
 
     def shielded(self, function: Callable[..., T], *args: Any) -> T:
         """Call back into the host from within a step, as tools are called: safe from being interrupted."""
@@ -250,7 +250,7 @@ class Interpreter:
         limit = self._max_operations
         if limit is not None and next(self._operations) > limit:
             message = f"The code was stopped after {limit:,} loop iterations and calls (max_operations)."
-            self._stopper.pull(OperationLimitError(message))
+            self._stopper.stop(OperationLimitError(message))
             raise StopStep
         return True
 

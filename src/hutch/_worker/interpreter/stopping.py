@@ -81,7 +81,7 @@ class StepStopper:
                 self.halted.clear()
 
     def run_stoppable(self, function: Callable[[], T]) -> T:
-        """Call `function`, letting `pull` interrupt it. No `StopStep` lands after this has ended."""
+        """Call `function`, letting `stop` interrupt it. No `StopStep` lands after this has ended."""
         try:
             try:
                 self._runners[threading.get_ident()] = _CodeThread()
@@ -93,7 +93,7 @@ class StepStopper:
         finally:
             self._leave()  # Again, in case a `StopStep` landed in the first.
 
-    def pull(self, reason: object) -> None:
+    def stop(self, reason: object) -> None:
         """Stop the step. Its threads notice at the next bytecode, so not within a long native call."""
         with self._lock:
             silence_halts()
@@ -128,8 +128,8 @@ class StepStopper:
             return function(*args)
         except (Exception, StopStep):
             raise
-        except BaseException as stop:
-            self.pull(stop)
+        except BaseException as reason:
+            self.stop(reason)
             raise StopStep from None
         finally:
             with self._lock:
@@ -139,7 +139,7 @@ class StepStopper:
                     raise StopStep
 
     def sleep(self, seconds: Any, /) -> None:
-        """`time.sleep`, but woken by `pull`."""
+        """`time.sleep`, but woken by `stop`."""
         if not isinstance(seconds, int | float) or not 0.01 < seconds < threading.TIMEOUT_MAX:
             time.sleep(seconds)
             return

@@ -146,7 +146,7 @@ class ToolNamespace:
             if FINAL_ANSWER in self._help:
                 self._call(FINAL_ANSWER, args, kwargs)
             else:
-                self._stopper.pull(GivenAnswer(final_answer(*args, **kwargs)))
+                self._stopper.stop(GivenAnswer(final_answer(*args, **kwargs)))
         raise StopStep
 
     def _call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -164,7 +164,7 @@ class ToolNamespace:
             raise NameError(f"The tool {name} is no longer available.")
         result = self._call_tool(name, args, kwargs)
         if name == FINAL_ANSWER:
-            self._stopper.pull(GivenAnswer(result))
+            self._stopper.stop(GivenAnswer(result))
         return result
 
 
