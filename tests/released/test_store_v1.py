@@ -1,13 +1,16 @@
 """Runs in version 1 of the store are read, resumed and continued, and no finished call is repeated."""
 
 import base64
+import gzip
 import json
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 from support.needs import need_module
 
-from hutch import ApprovalRequired, create_app
+from hutch import ApprovalRequired, StoreError, create_app
 from hutch._cli.main import main
 from hutch._export.export import export_run
 from hutch._store.store import open_store
@@ -38,6 +41,14 @@ def test_every_run_is_listed_shown_and_exported(store, capsys):
         assert task in capsys.readouterr().out
         assert task in export_run(open_store(store), run_id, "html")
         compile(export_run(open_store(store), run_id, "py"), run_id, "exec")
+
+
+def test_a_paused_run_that_the_server_had_followed_up_is_closed(v1, tmp_path, shop):
+    (store := tmp_path / "runs.db").write_bytes(gzip.decompress((v1 / "runs.sqlite.gz").read_bytes()))
+    with closing(sqlite3.connect(store)) as database, database:
+        database.execute("UPDATE hutch_runs SET state = 'awaiting_approval' WHERE id = 'web-1'")
+    with pytest.raises(StoreError, match="continue 'web-2' instead"):
+        shop.code_agent(store).resume("web-1")
 
 
 def test_finished_run_has_its_values_images_and_files(store, shop):

@@ -57,7 +57,7 @@ _SELECT = f"""
         input_tokens, output_tokens, cost, (SELECT seq {_LATEST}), (SELECT happened_at {_LATEST}),
         followed_by
     FROM hutch_runs"""
-_CLOSE = f"""
+CLOSE_RUN = f"""
     UPDATE hutch_runs SET followed_by = ?, finished_at = COALESCE(finished_at, ?),
         state = CASE WHEN state IN {ANSWERED} THEN state ELSE 'superseded' END
     WHERE id = ?"""
@@ -90,7 +90,7 @@ def matching(search: str) -> list[Change]:
 def changes_for(root_id: str, event: Event) -> list[Change]:
     """What `event` does to its run's row, and to those of the runs that it follows."""
     followed = event._follows if isinstance(event, RunStarted) else ()
-    closing = [(_CLOSE, (root_id, event.timestamp, run_id)) for run_id in followed]
+    closing = [(CLOSE_RUN, (root_id, event.timestamp, run_id)) for run_id in followed]
     return [*filter(None, [_own_change(root_id, event)]), *closing]
 
 

@@ -1,6 +1,11 @@
 """The tables. To change them, add a migration and a fixture: never edit one that was released."""
 
+from contextlib import suppress
+
 from hutch._store.backend import Query
+from hutch._store.checksums import unsealed
+from hutch._store.codec import Decoder
+from hutch._store.listing import CLOSE_RUN
 from hutch._types.errors import StoreError
 
 MIGRATIONS: list[list[str]] = [
@@ -64,4 +69,21 @@ def migrate(query: Query, version: int) -> int:
     for migration in MIGRATIONS[version:]:
         for statement in migration:
             query(statement)
+    if version == 1:
+        _close_followed_runs(query)
     return len(MIGRATIONS)
+
+
+def _close_followed_runs(query: Query) -> None:
+    """Version 1 left a run open after its follow-up. Only the server noted which run that was."""
+    name = "server/order"
+    orders = query(
+        "SELECT id, started_at, data FROM hutch_runs JOIN hutch_attachments ON root_id = id "
+        "WHERE name = ? ORDER BY started_at",
+        (name,),
+    )
+    decoder = Decoder(lambda digest: b"null", (), stand_ins=False)  # Only a long task is in a blob.
+    for run_id, started_at, data in orders:
+        with suppress(ValueError, TypeError):  # One damaged row must not lock the whole store.
+            order = decoder.decode(unsealed(data, name))["value"]
+            query(CLOSE_RUN, (run_id, started_at, order["continues"]))
