@@ -85,6 +85,16 @@ def test_instructions_hold_the_tools_imports_and_inputs(tmp_path):
     assert written.read_text() == "a,b\na,b\n"
 
 
+def test_what_is_written_to_a_file_left_open_is_kept():
+    with CodeSession() as session:
+        session.run("with open('a', 'w') as closed: closed.write('x')")
+        assert (
+            session.run("f, g = open('b', 'a'), open('c', 'w+b')\nf.write('x'), g.write(b'x')").error is None
+        )
+        written = session.files
+    assert [file.read_text() for file in written] == ["x"] * 3
+
+
 def test_approval():
     paid = []
     pay = tool(lambda amount: paid.append(amount), name="pay", requires_approval=True)

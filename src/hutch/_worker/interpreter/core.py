@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
+import io
 import itertools
 import linecache
 import math
@@ -31,6 +33,7 @@ T = TypeVar("T")
 _MATH_NAMES = "ceil floor log exp sin cos tan asin acos atan atan2 degrees radians sqrt"
 _MATH = {name: getattr(math, name) for name in _MATH_NAMES.split()}
 _MIN_ERROR_LENGTH = 2000
+_BUFFERED_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 
 @dataclass
@@ -142,6 +145,7 @@ class Interpreter:
             else:
                 sys.modules[self._module_name] = displaced
             self._last = (None, False)
+            _flush_files(list(self.namespace.values()))
             self.figures.end_step()
             notes = self._toolbox.review_shadows(shadows)
         outcome.notes, outcome.figures = [*notes, *self.figures.notes], self.figures.shown
@@ -253,6 +257,14 @@ class Interpreter:
             self._stopper.stop(OperationLimitError(message))
             raise StopStep
         return True
+
+
+def _flush_files(values: list[Any]) -> None:
+    """A worker is killed in the end, so a file that the code left open would never be written."""
+    for value in values:
+        if issubclass(type(value), _BUFFERED_FILES):
+            with contextlib.suppress(Exception):  # It may be closed, or wrap an object of the code's.
+                value.flush()
 
 
 def _parse(code: str, filename: str) -> ast.Module:
