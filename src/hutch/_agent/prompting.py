@@ -6,6 +6,7 @@ from typing import Any
 
 from hutch._agent.configuration import ConfiguredAgent
 from hutch._prompts.templates import EMPTY_PROMPT_TEMPLATES, PLAIN_REPORT, check_template, render
+from hutch._tools.catalog import server_instructions
 from hutch._types.messages import text_of
 from hutch._values.text import cut_middle, safe_str
 
@@ -42,10 +43,11 @@ def _variables(agent: ConfiguredAgent) -> dict[str, Any]:
 
 
 def system_prompt(agent: ConfiguredAgent) -> str:
-    """A template that has no place for the instructions or the answer's type gets them at its end."""
+    """A template with no place for your or a server's instructions, or the answer's type, ends with them."""
     template = agent.prompt_templates["system_prompt"]
     extras = {
         "answer_format": agent._prompt_variables()["answer_format"],
+        "tool_descriptions": server_instructions(agent._toolbox().specs.values()).strip(),
         "custom_instructions": agent.instructions,
     }
     left_out = [text for name, text in extras.items() if text and name not in template]

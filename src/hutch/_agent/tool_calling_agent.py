@@ -19,6 +19,7 @@ from hutch._run.checkpoints import Checkpoints
 from hutch._run.conversation import Conversation
 from hutch._run.publisher import Emitter
 from hutch._run.request import check_count
+from hutch._tools.catalog import server_instructions
 from hutch._types.generics import ANY_ANSWER, Full, Output, TypeForm
 from hutch._types.logger import LogLevel
 from hutch._values.keywords import refusing_unknown
@@ -105,7 +106,8 @@ class ToolCallingAgent(MultiStepAgent[Output, Full]):
         )
 
     def _prompt_variables(self) -> dict[str, Any]:
+        specs = list(self._toolbox().specs.values())
         return {
             "answer_format": self._answers().format(as_json=True),
-            "tool_descriptions": describe_tools(list(self._toolbox().specs.values())),
+            "tool_descriptions": describe_tools(specs) + server_instructions(specs),
         }

@@ -58,7 +58,8 @@ class Gate:
         current_token().check()
         record, arguments = self._look_up(spec, args, kwargs)
         self.records.append(record)
-        if (record.asked or spec.may_need_approval) and isinstance(spec, ToolSpec):
+        is_guarded = spec.may_need_approval or (self.supervisor.approver is not None and spec.is_destructive)
+        if (record.asked or is_guarded) and isinstance(spec, ToolSpec):
             arguments = self._approved(spec, record, arguments)
         if on_record is not None:
             on_record(record)

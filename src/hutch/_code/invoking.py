@@ -26,6 +26,7 @@ class ObjectUse(NamedTuple):
     tool: None = None
     idempotent: bool = False
     may_need_approval: bool = False
+    is_destructive: bool = False
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return dict(kwargs)

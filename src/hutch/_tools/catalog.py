@@ -14,6 +14,7 @@ from hutch._tools.signatures import describe_tools
 from hutch._tools.spec import ToolSpec
 from hutch._tools.tool import Tool
 from hutch._tools.type_names import TypeNames
+from hutch._values.text import cut_middle
 
 MAX_TOOLS = 40
 MAX_FULL_BYTES = 24_000
@@ -23,6 +24,7 @@ _HANDFUL = 10
 _LISTING_TOKENS = 2_700
 _MAX_SUMMARY = 70
 _MAX_RESULTS = 20
+_MAX_INSTRUCTIONS = 8_000
 _ALWAYS_SHOWN = ("final_answer",)
 
 
@@ -43,6 +45,9 @@ class ToolCatalog:
 
     @cached_property
     def prompt(self) -> str:
+        return self._tools_text() + server_instructions(self._specs)
+
+    def _tools_text(self) -> str:
         if self.search_tool is None:
             return self._full_text
         shown = [spec for spec in self._specs if spec.name in _ALWAYS_SHOWN]
@@ -73,6 +78,19 @@ class ToolCatalog:
         if not best:
             return "No tool matches. Try other words for the action, or for what it acts on."
         return describe_tools((self._specs[position] for position in best), self.type_names)
+
+
+def server_instructions(specs: Iterable[ToolSpec]) -> str:
+    """What MCP servers say about their tools, each once, as paragraphs to follow the tools' own text."""
+    names: dict[str, list[str]] = {}
+    for spec in specs:
+        if isinstance(spec.tool, Tool) and (text := getattr(spec.tool, "_server_instructions", "")):
+            names.setdefault(text, []).append(spec.name)
+    return "".join(
+        f"\n\nThe server of {', '.join(tools[:_HANDFUL])}{' and others' * (len(tools) > _HANDFUL)} says:\n"
+        + cut_middle(text, _MAX_INSTRUCTIONS)
+        for text, tools in names.items()
+    )
 
 
 def _details(spec: ToolSpec) -> str:

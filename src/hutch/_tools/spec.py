@@ -75,10 +75,15 @@ class ToolSpec:
     def may_need_approval(self) -> bool:
         return bool(getattr(self.tool, "requires_approval", False))
 
+    @property
+    def is_destructive(self) -> bool:
+        """Whether an approver, if there is one, is asked although the tool has no rule of its own."""
+        return getattr(self.tool, "destructive", False) is True
+
     def needs_approval(self, arguments: Mapping[str, Any]) -> bool:
         """Whether this call must be approved. A predicate also sees the defaults of omitted arguments."""
         if not self.may_need_approval:
-            return False
+            return self.is_destructive
         rule = approval_rule(self.tool)
         if not callable(rule):
             return True

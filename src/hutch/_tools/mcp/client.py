@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import atexit
 import functools
+import logging
 import threading
+import zlib
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,16 +14,22 @@ from hutch._control.threads import schedule, wait
 from hutch._tools.mcp.server import McpServerConfig
 from hutch._tools.mcp.tool import MCPTool
 from hutch._tools.names import identifier
+from hutch._tools.spec import ToolSpec
 from hutch._tools.tool import Tool
 from hutch._values.extras import require
+from hutch._values.text import error_text
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from hutch._tools.mcp.connection import McpConnection
+    from hutch._tools.mcp.listing import Listing
 
 T = TypeVar("T")
 
+logger = logging.getLogger("hutch")
+
+_MAX_NAME = 64  # What providers take as a function's name.
 _DEFAULT_SECONDS = 60
 _ADAPTER_OPTIONS = ("connect_timeout", "client_session_timeout_seconds")
 _RESERVED = (
@@ -39,7 +47,8 @@ class MCPClient:
             dict with `url` (and `transport`, `headers`), or a list of these.
         adapter_kwargs: `connect_timeout`, and `client_session_timeout_seconds` as another name for `timeout`.
         structured_output: False gives the server's text where it would give Python values.
-        timeout: The seconds that a call may take, 60 by default. A tool's own `timeout` overrides it.
+        timeout: The seconds that a call may go without an answer or a report of progress, 60 by default.
+            A tool's own `timeout` overrides it.
     """
 
     def __init__(
@@ -62,7 +71,9 @@ class MCPClient:
         self._lock = threading.RLock()
         self._loop: AbstractEventLoop | None = None
         self._connections: list[McpConnection] = []
-        self._tools: list[Tool] | None = None
+        self._tools: list[list[Tool]] = [[] for _ in self._servers]
+        self._known: dict[tuple[int, str, bool], MCPTool] = {}
+        """Every tool so far, by its server's position, its name there, and whether it is for resources."""
         self.connect()
 
     def connect(self) -> None:
@@ -77,8 +88,7 @@ class MCPClient:
             self._connections = [McpConnection(server, self._connect_timeout) for server in self._servers]
             atexit.register(self.disconnect)
             try:
-                listings = self._run(_together([one.list_tools() for one in self._connections]))
-                self._tools = self._make_tools(listings)
+                self._refresh()
             except BaseException:
                 self.disconnect()
                 raise
@@ -88,7 +98,7 @@ class MCPClient:
     ) -> None:
         """Close the connections, and end the servers that this client started."""
         with self._lock:
-            loop, self._loop, self._tools = self._loop, None, None
+            loop, self._loop = self._loop, None
             if loop is None:
                 return
             atexit.unregister(self.disconnect)
@@ -98,10 +108,11 @@ class MCPClient:
                 loop.call_soon_threadsafe(loop.stop)
 
     def get_tools(self) -> list[Tool]:
-        """The tools that the servers had when the client connected."""
-        if self._tools is None:
+        """The tools that the servers have now. A tool keeps its name when a server's list changes."""
+        if self._loop is None:
             raise ValueError("This MCPClient is disconnected. Call its connect() first.")
-        return self._tools
+        self._refresh()
+        return [tool for tools in self._tools for tool in tools]
 
     def __enter__(self) -> list[Tool]:
         self.connect()
@@ -110,27 +121,53 @@ class MCPClient:
     def __exit__(self, *exc_info: object) -> None:
         self.disconnect()
 
-    def _make_tools(self, listings: Sequence[Sequence[Any]]) -> list[Tool]:
-        declared = [(position, tool) for position, listing in enumerate(listings) for tool in listing]
-        names: dict[int, str] = {}
-        taken = set(_RESERVED)
-        # A name that is fit for Python as it stands has the first claim.
-        for index in sorted(
-            range(len(declared)), key=lambda i: identifier(declared[i][1].name) != declared[i][1].name
-        ):
-            position, tool = declared[index]
-            prefix = self._servers[position].name if identifier(tool.name) in taken else ""
-            names[index] = identifier(f"{prefix}_{tool.name}" if prefix else tool.name, taken)
-            taken.add(names[index])
-        return [
-            MCPTool(names[index], tool, functools.partial(self._call, position), self._structured)
-            for index, (position, tool) in enumerate(declared)
-        ]
+    def _refresh(self) -> None:
+        stale = [position for position, one in enumerate(self._connections) if one.is_stale]
+        if stale:
+            listings = self._run(_together([self._connections[position].listing() for position in stale]))
+            with self._lock:
+                self._adopt(dict(zip(stale, listings, strict=True)))
 
-    def _call(self, position: int, name: str, arguments: dict[str, Any], timeout: float | None) -> Any:
+    def _adopt(self, listings: Mapping[int, Listing]) -> None:
+        declared = {
+            (position, tool.name, is_ours): tool
+            for position, listing in listings.items()
+            for is_ours, tools in ((False, listing.tools), (True, listing.resource_tools))
+            for tool in tools
+        }
+        taken = {*_RESERVED, *(tool.name for tool in self._known.values())}
+        made = {}
+        # A server's own name that is fit for Python as it stands has the first claim.
+        for key in sorted(declared, key=lambda key: (key[2], identifier(key[1]) != key[1])):
+            position, remote_name, _ = key
+            server, earlier = self._servers[position], self._known.get(key)
+            name = earlier.name if earlier else _free_name(remote_name, server.name, taken)
+            if tool := self._make_tool(name, declared[key], position, earlier):
+                tool._server_instructions = server.redact(listings[position].instructions)
+                self._known[key] = made[key] = tool
+                taken.add(name)
+        for position in listings:
+            self._tools[position] = [made[key] for key in declared if key[0] == position and key in made]
+
+    def _make_tool(self, name: str, declared: Any, position: int, earlier: MCPTool | None) -> MCPTool | None:
+        if earlier is not None and earlier._declared == declared:
+            return earlier
+        try:
+            tool = MCPTool(name, declared, functools.partial(self._call, position), self._structured)
+            ToolSpec(tool).to_code_prompt()  # Better to fail here than in the prompt of every tool.
+        except Exception as error:
+            message = "%s declares the tool %r wrongly, so it is left out. %s"
+            logger.warning(message, self._servers[position].label, declared.name, error_text(error))
+            return None
+        if earlier is not None:
+            tool.requires_approval, tool.timeout = earlier.requires_approval, earlier.timeout
+        return tool
+
+    def _call(self, position: int, tool: Any, arguments: dict[str, Any], timeout: float | None) -> Any:
         connection = self._connections[position]
         server = connection.server
-        result = self._run(connection.call(name, arguments, timeout or server.timeout or self._timeout))
+        silence = timeout or server.timeout or self._timeout
+        result = self._run(connection.call(tool, arguments, silence, longest=timeout))
         for block in result.content if result.is_error else ():
             if block.type == "text":
                 block.text = server.redact(block.text)
@@ -151,6 +188,15 @@ class MCPClient:
             return wait(future)
         except CancelledError:
             raise ConnectionError("The MCPClient was disconnected during the call.") from None
+
+
+def _free_name(wanted: str, server_name: str, taken: set[str]) -> str:
+    prefix = server_name if identifier(wanted) in taken else ""
+    name = identifier(f"{prefix}_{wanted}" if prefix else wanted, taken)
+    if len(name) <= _MAX_NAME:
+        return name
+    # The checksum keeps names that start alike apart, in whatever order the server lists them.
+    return identifier(f"{name[: _MAX_NAME - 12]}_{zlib.crc32(name.encode()):08x}", taken)
 
 
 def _as_seconds(value: Any, name: str) -> float:

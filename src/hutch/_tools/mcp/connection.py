@@ -5,15 +5,17 @@ from __future__ import annotations
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import IO, Any, TypeVar
 
 import anyio
 import httpx2
 from mcp import Client
+from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
+from hutch._tools.mcp.listing import Listing, call_tool, mend_tools, read_listing
 from hutch._tools.mcp.server import McpServerConfig
 from hutch._values.text import printable
 
@@ -22,7 +24,8 @@ T = TypeVar("T")
 _PROBE_SECONDS = 3
 _CLOSE_SECONDS = 8
 _STDERR_BYTES = 600
-_MAX_PAGES = 1000
+_MAX_TIMEOUTS = 10
+"""Progress restarts a call's clock, until the call has taken this many times its timeout."""
 
 
 class _Undelivered(ConnectionError):
@@ -38,25 +41,67 @@ class _McpSession:
         self._ending = asyncio.Event()
         self._error: BaseException | None = None
         self._last_words = ""
+        self._has_new_tools = True
+        self._misses_changes = False
         self._task = asyncio.create_task(self._hold())
 
     @property
     def is_over(self) -> bool:
         return self._ending.is_set()
 
+    @property
+    def is_stale(self) -> bool:
+        return self._has_new_tools or self._misses_changes
+
+    async def listing(self) -> Listing:
+        self._has_new_tools = False  # First, so that a change during the request is not missed.
+        try:
+            return await self.request(read_listing)
+        except BaseException:
+            self._has_new_tools = True
+            raise
+
     async def _hold(self) -> None:
         with tempfile.TemporaryFile("w+", errors="replace") as stderr:
             try:
                 transport = self._watched_streams(stderr)
-                async with Client(transport, cache=None, validate_tool_results=False) as client:
+                async with (
+                    Client(transport, cache=None, validate_tool_results=False) as client,
+                    anyio.create_task_group() as group,
+                ):
+                    if (tools := client.server_capabilities.tools) and tools.list_changed:
+                        group.start_soon(self._subscribe, client, subscribed := asyncio.Event())
+                        with anyio.move_on_after(_PROBE_SECONDS):
+                            await subscribed.wait()
                     self._ready.set_result(client)
                     await self._ending.wait()
+                    group.cancel_scope.cancel()
             except Exception as error:
                 self._error = _first_cause(error)
             finally:
                 self._ending.set()
                 stderr.seek(max(0, os.fstat(stderr.fileno()).st_size - 8 * _STDERR_BYTES))
                 self._last_words = self._server.redact(stderr.read())[-_STDERR_BYTES:].strip()
+
+    async def _subscribe(self, client: Client, subscribed: asyncio.Event) -> None:
+        """Since protocol 2026-07-28, a server announces changes only to those who ask."""
+        try:
+            async with client.listen(tools_list_changed=True) as changes:
+                subscribed.set()
+                async for _ in changes:
+                    pass  # `_inspect` has seen it.
+            self._misses_changes = True
+        except Exception as error:
+            self._misses_changes = not isinstance(error, ListenNotSupportedError)
+        subscribed.set()
+
+    def _inspect(self, message: Any) -> None:
+        """Sees each message in the order of the wire, before the SDK does."""
+        result = getattr(message, "result", None)
+        if getattr(message, "method", None) == "notifications/tools/list_changed":
+            self._has_new_tools = True
+        elif self._ready.done() and isinstance(result, dict) and isinstance(result.get("tools"), list):
+            mend_tools(result, self._ready.result().protocol_version, self._server.label)
 
     @asynccontextmanager
     async def _watched_streams(self, stderr: IO[str]) -> AsyncIterator[Any]:
@@ -67,6 +112,7 @@ class _McpSession:
             with send:
                 try:
                     async for message in source:
+                        self._inspect(getattr(message, "message", None))
                         await send.send(message)
                 except (anyio.ClosedResourceError, anyio.BrokenResourceError):
                     pass  # The session is closing.
@@ -136,19 +182,42 @@ class McpConnection:
         self._is_suspect = False
         """Whether the last call was given up on."""
 
-    async def list_tools(self) -> list[Any]:
+    @property
+    def is_stale(self) -> bool:
+        """Whether the server's tools may differ from its last listing."""
+        return self._session is None or self._session.is_stale
+
+    async def listing(self) -> Listing:
         try:
-            return await self._request(_all_tools, self._connect_timeout)
+            return await self._request(
+                lambda session: asyncio.wait_for(session.listing(), self._connect_timeout)
+            )
         except TimeoutError:
             raise ConnectionError(f"{self.server.label} did not list its tools in time.") from None
 
-    async def call(self, name: str, arguments: dict[str, Any], timeout: float) -> Any:
+    async def call(self, tool: Any, arguments: dict[str, Any], timeout: float, longest: float | None) -> Any:
+        """`timeout` is how long the server may be silent, and `longest` how long it may take in all."""
+        longest = longest or timeout * _MAX_TIMEOUTS
+        now, waited = asyncio.get_running_loop().time, timeout
+
+        async def send(session: _McpSession) -> Any:
+            start = now()
+
+            async def restart_clock(*progress: object) -> None:
+                nonlocal waited
+                waited = min(now() - start + timeout, longest)
+                with suppress(RuntimeError):  # The report came after the call's end.
+                    clock.reschedule(start + waited)
+
+            async with asyncio.timeout(timeout) as clock:
+                return await session.request(lambda client: call_tool(client, tool, arguments, restart_clock))
+
         try:
-            return await self._request(lambda client: client.call_tool(name, arguments), timeout)
+            return await self._request(send)
         except TimeoutError:
             raise TimeoutError(
-                f"{self.server.label} gave no answer to {name} within {timeout:g} seconds. The call may or "
-                "may not take effect. If the server is stuck, the next call reconnects."
+                f"{self.server.label} gave no answer to {tool.name} within {round(waited, 2):g} seconds. The "
+                "call may or may not take effect. If the server is stuck, the next call reconnects."
             ) from None
 
     async def close(self) -> None:
@@ -156,16 +225,16 @@ class McpConnection:
         if self._session is not None:
             await self._session.close()
 
-    async def _request(self, send: Callable[[Client], Coroutine[Any, Any, T]], timeout: float) -> T:
+    async def _request(self, send: Callable[[_McpSession], Awaitable[T]]) -> T:
         try:
-            return await self._attempt(send, timeout)
+            return await self._attempt(send)
         except _Undelivered:
-            return await self._attempt(send, timeout)
+            return await self._attempt(send)
 
-    async def _attempt(self, send: Callable[[Client], Coroutine[Any, Any, T]], timeout: float) -> T:
+    async def _attempt(self, send: Callable[[_McpSession], Awaitable[T]]) -> T:
         session = await self._live_session()
         try:
-            result = await asyncio.wait_for(session.request(send), timeout)
+            result = await send(session)
         except (TimeoutError, asyncio.CancelledError):
             self._is_suspect = True
             raise
@@ -200,16 +269,3 @@ class McpConnection:
         except (OSError, RuntimeError):
             return True
         return False
-
-
-async def _all_tools(client: Client) -> list[Any]:
-    if client.server_capabilities.tools is None:
-        return []
-    tools: list[Any] = []
-    cursor = None
-    for _ in range(_MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
-            return tools
-    raise RuntimeError(f"its list of tools has over {_MAX_PAGES} pages")

@@ -5,28 +5,35 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hutch._tools.adapters.base import SchemaTool
+from hutch._tools.names import identifier
 from hutch._tools.schema import AUTHORIZED_TYPES, Schema, self_contained
 from hutch._values import media
 from hutch._values.plain import to_plain
 from hutch._worker.png import encode_png
 
-Call = Callable[[str, dict[str, Any], float | None], Any]
+Call = Callable[[Any, dict[str, Any], float | None], Any]
+
+_JSON_TYPES = (str, dict, list)
 
 
 class MCPTool(SchemaTool):
     _source = "an MCP server"
+    _server_instructions = ""
 
     def __init__(self, name: str, declared: Any, call: Call, structured: bool) -> None:
         super().__init__(name, declared.description or declared.title, declared.input_schema)
-        self._remote_name: str = declared.name
+        self._declared = declared
         self._call = call
         self._structured = structured
         hints = declared.annotations
         self.idempotent = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
+        self.destructive = bool(hints and hints.destructive_hint and not hints.read_only_hint)
+        """Whether calls go to the approver, if there is one."""
         schema: Schema = (declared.output_schema or {}) if structured else {}
         # A structured result must be an object, so servers put any other value under "result".
         self._is_wrapped = list(schema.get("properties") or ()) == ["result"]
@@ -37,22 +44,54 @@ class MCPTool(SchemaTool):
             self.output_type = inner["type"] if inner.get("type") in AUTHORIZED_TYPES else "any"
 
     def _send(self, arguments: dict[str, Any]) -> Any:
-        result = self._call(self._remote_name, to_plain(_with_encoded_images(arguments)), self.timeout)
+        result = self._call(self._declared, to_plain(_with_encoded_images(arguments)), self.timeout)
         parts = [_as_value(block) for block in result.content]
-        is_text = all(type(part) is str for part in parts)
         if result.is_error:
             raise RuntimeError(
                 "\n".join(part for part in parts if type(part) is str) or f"{self.name} failed."
             )
+        if not self._structured:
+            return _joined(parts)
         structured = result.structured_content
-        if self._structured and structured is not None and (is_text or self._is_wrapped):
-            is_wrapped = self._is_wrapped and isinstance(structured, dict) and "result" in structured
-            return structured["result"] if is_wrapped else structured
-        if self._structured:
-            parts = [_parsed(part) if type(part) is str else part for part in parts]
-        if len(parts) > 1:
-            return "\n".join(parts) if all(type(part) is str for part in parts) else parts
-        return parts[0] if parts else None
+        if self._is_wrapped and isinstance(structured, dict) and "result" in structured:
+            return structured["result"]
+        parts = [_parsed(part) if type(part) is str else part for part in parts]
+        has_media = not all(type(part) in _JSON_TYPES for part in parts)
+        if structured is None or (has_media and "'mimeType'" in str(structured)):  # It spells out the parts.
+            return _joined(parts)
+        return self._with_rest(structured, _missing_from(structured, parts))
+
+    def _with_rest(self, structured: Any, rest: list[Any]) -> Any:
+        """Both kinds of content, unless that would break the type that the tool declares."""
+        if not rest:
+            return structured
+        schema = self.output_schema or {}
+        if not isinstance(structured, dict):
+            return structured if schema else [structured, *rest]
+        is_mapping = isinstance(schema.get("additionalProperties"), dict) and "properties" not in schema
+        return structured if is_mapping else {**structured, identifier("content", structured): _joined(rest)}
+
+
+def _joined(parts: list[Any]) -> Any:
+    if len(parts) > 1:
+        return "\n".join(parts) if all(type(part) is str for part in parts) else parts
+    return parts[0] if parts else None
+
+
+def _missing_from(structured: Any, parts: list[Any]) -> list[Any]:
+    """The parts that add something. Most servers only repeat the structured content, in some layout."""
+    parts = [part for part in parts if type(part) not in _JSON_TYPES or part != structured]
+    known = set(_words(structured)) if parts else set()
+    return [part for part in parts if type(part) not in _JSON_TYPES or not known.issuperset(_words(part))]
+
+
+def _words(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        if isinstance(item := pending.pop(), dict | list):
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
+        else:
+            yield from re.findall(r"\w+", (item if isinstance(item, str) else json.dumps(item)).lower())
 
 
 def _with_encoded_images(value: Any) -> Any:
