@@ -193,6 +193,12 @@ def test_wikipedia(site, wiki):
     assert wiki()("zzz").startswith("No Wikipedia page found for 'zzz'")
 
 
+def test_wikipedias_refusal_asks_for_a_contact(site, wiki):
+    site.routes["/"] = lambda handler: handler.send_error(403)
+    with pytest.raises(RuntimeError, match=r"403.*no contact.*user_agent="):
+        wiki()("Hare")
+
+
 def test_wikipedia_searches_for_what_cannot_be_a_title(site, wiki):
     assert "# C Sharp" in wiki()("C#")
     assert [seen.query.get("titles") for seen in site.seen] == [None]

@@ -26,7 +26,7 @@ def service():
 
 
 def test_the_lease_is_renewed_until_cleanup(service):
-    with remote.e2b(timeout=1, template="mine", metadata={"job": "7"}) as sandbox:
+    with remote.e2b(timeout=1, template="mine", metadata={"job": "7"}, machine_memory_mb=1024) as sandbox:
         sandbox("x = 1")
         machine = service.latest
         first_expiry = machine.expiry
@@ -35,7 +35,7 @@ def test_the_lease_is_renewed_until_cleanup(service):
         assert (sandbox.enforced["isolation"], sandbox.enforced["template"]) == ("e2b", "mine")
     assert machine.ending == "released"
     asked = {"templateID": "mine", "timeout": 1, "metadata": {"job": "7"}, "allow_internet_access": False}
-    assert asked.items() <= machine.request.items()
+    assert {**asked, "memoryMB": 1024}.items() <= machine.request.items()
 
 
 def test_the_key_stays_here(service, monkeypatch):

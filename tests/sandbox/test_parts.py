@@ -6,6 +6,8 @@ import errno
 import os
 import socket
 import struct
+import subprocess
+import sys
 
 import pytest
 from hypothesis import example, given, settings
@@ -152,3 +154,22 @@ def test_the_seatbelt_profile_denies_by_default_and_holds_no_path():
     assert "allow default" not in profile and "network" not in profile
     assert profile.count("(") == profile.count(")") and profile.count("(param ") == len(rest) // 2
     assert any(word.endswith(f"={odd}") for word in rest)
+
+
+AS_UNDER_GVISOR = """
+import errno, os
+from hutch._worker.confine import bpf, libc, seccomp, syscalls
+
+no_flags = {syscalls.NUMBERS["seccomp"]: bpf.When(1, (0, 1), bpf.ALLOW, bpf.fail(errno.EINVAL))}
+libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
+seccomp._load(bpf.assemble(syscalls.AUDIT_ARCH[syscalls.MACHINE], no_flags, default=bpf.ALLOW), 0)
+assert seccomp.install(seccomp.SeccompPolicy(False, False, 0, True)) is None
+os.setsid()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="seccomp is Linux's")
+def test_the_filter_loads_where_seccomp_takes_no_flags():
+    done = subprocess.run([sys.executable, "-c", AS_UNDER_GVISOR], capture_output=True, text=True)
+    assert "line 9" in done.stderr
+    assert "PermissionError" in done.stderr

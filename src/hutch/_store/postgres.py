@@ -21,6 +21,7 @@ SILENCE_SECONDS = 30.0
 """The server ends a session that has been silent for this long, which frees a dead machine's runs."""
 
 _HANDOVER_SECONDS = 0.25  # The server takes a moment to notice that a killed client has gone.
+_POOLER_PROBES = 5
 _CLIENT_DEFAULTS = {
     "application_name": "hutch",
     "client_encoding": "UTF8",
@@ -31,14 +32,26 @@ _CLIENT_DEFAULTS = {
     "tcp_user_timeout": "30000",
 }
 
+_LOCKED_KEYS = (
+    "SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks "
+    "WHERE locktype = 'advisory' AND objsubid = 1 AND granted "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
+_SHARED_SESSIONS = (
+    "The run store {} is behind a pooler that shares sessions between clients, such as PgBouncer in "
+    "transaction mode, so two processes could drive one run. Set pool_mode=session for this database, or "
+    "connect to PostgreSQL directly."
+)
+
 
 class _PostgresConnection:
     """One connection, made when it is first needed and again when it breaks."""
 
-    def __init__(self, url: str, prepare: Callable[[Query], None]) -> None:
+    def __init__(self, url: str, prepare: Callable[[Query], None], *, holds_locks: bool = False) -> None:
         self._psycopg = require("psycopg", extra="postgres", feature="A PostgreSQL run store")
         self._options = {**_CLIENT_DEFAULTS, **_parse(self._psycopg, url)}
         self._prepare = prepare
+        self._must_check_session = holds_locks
         self._connection: Any = None
         self._socket = -1
         self.guard = threading.RLock()
@@ -81,6 +94,9 @@ class _PostgresConnection:
         self._connection = self._psycopg.connect(autocommit=True, **self._options)
         self._socket = self._connection.fileno()
         try:
+            if self._must_check_session:  # First, so that no setting is left on a session that others share.
+                self._check_session()
+                self._must_check_session = False
             silence = str(int(SILENCE_SECONDS * 1000))
             settings = {
                 "idle_session_timeout": silence,
@@ -98,6 +114,19 @@ class _PostgresConnection:
             self.close()
             raise
 
+    def _check_session(self) -> None:
+        """A pooler does not tell its mode, but two clients show whether each keeps a session of its own."""
+        if _session_of(self._connection) == self._connection.info.backend_pid:  # There is no pooler.
+            return
+        with self._psycopg.connect(autocommit=True, **self._options) as other:
+            # Not in strict turns, which a pool that goes round two sessions would keep apart.
+            ours, others = set[int](), set[int]()
+            for _ in range(_POOLER_PROBES):
+                ours |= {_session_of(self._connection), _session_of(self._connection)}
+                others.add(_session_of(other))
+        if len(ours) > 1 or len(others) > 1 or ours == others:
+            raise StoreError(_SHARED_SESSIONS.format(self.name))
+
     def _query(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
         cursor = self._connection.execute(sql.replace("?", "%s"), parameters, binary=True)
         return list(cursor.fetchall()) if cursor.pgresult.nfields else []
@@ -110,7 +139,7 @@ class PostgresBackend(Backend):
 
     def __init__(self, url: str) -> None:
         self._writer = _PostgresConnection(url, self._migrate)
-        self._reader = _PostgresConnection(url, self._migrate_and_relock)
+        self._reader = _PostgresConnection(url, self._migrate_and_relock, holds_locks=True)
         self.name = self._reader.name
         self._table_id = 0
         self._held: set[str] = set()
@@ -149,12 +178,7 @@ class PostgresBackend(Backend):
                 self._reader.close()
 
     def locked(self, run_ids: Collection[str]) -> set[str]:
-        rows = self.read(
-            "SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks "
-            "WHERE locktype = 'advisory' AND objsubid = 1 AND granted "
-            "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-        )
-        keys = {key for (key,) in rows}
+        keys = {key for (key,) in self.read(_LOCKED_KEYS)}
         return {run_id for run_id in run_ids if self._key(run_id) in keys}
 
     def take_turn(self, query: Query, kind: Literal["run", "blob"], names: Iterable[str]) -> None:
@@ -181,7 +205,9 @@ class PostgresBackend(Backend):
         return number_for(f"{self._table_id} {run_id}", 63)
 
     def _try_lock(self, run_id: str, query: Query) -> bool:
-        return bool(query("SELECT pg_try_advisory_lock(?)", (self._key(run_id),))[0][0])
+        # A session may take its own lock again. Should a pooler come to share it, that is another's lock.
+        sql = f"SELECT CASE WHEN ? IN ({_LOCKED_KEYS}) THEN false ELSE pg_try_advisory_lock(?) END"
+        return bool(query(sql, (self._key(run_id),) * 2)[0][0])
 
     def _start_heartbeat(self) -> None:
         if not self._beating:
@@ -214,6 +240,10 @@ class PostgresBackend(Backend):
         if not schema.is_current(version := _version(query), self.name):
             query("DELETE FROM hutch_version")
             query("INSERT INTO hutch_version VALUES (?)", (schema.migrate(query, version),))
+
+
+def _session_of(connection: Any) -> int:
+    return int(connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()[0])
 
 
 def _version(query: Query) -> int:

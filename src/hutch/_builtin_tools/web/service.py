@@ -41,6 +41,8 @@ class SearchService:
     endpoint: str
     headers: Mapping[str, str] = field(default_factory=dict)
     secrets: Iterable[str] = ()
+    advice: Mapping[int, str] = field(default_factory=dict)
+    """What to do about a status, where this service differs from the rest."""
 
     def text(self, params: Mapping[str, Any] | None = None, body: Any = None) -> str:
         fetcher = Fetcher(AddressRule(True), _TIMEOUT_SECONDS, _MAX_BYTES, self.headers, not self.secrets)
@@ -56,7 +58,8 @@ class SearchService:
             detail = (
                 "" if reply.media_type == "text/html" else " ".join(redact(text, self.secrets).split())[:300]
             )
-            problem = f"{self.name} answered {reply.status}.{_ADVICE.get(reply.status, '')} {detail}"
+            advice = {**_ADVICE, **self.advice}.get(reply.status, "")
+            problem = f"{self.name} answered {reply.status}.{advice} {detail}"
         raise SearchError(problem.strip())
 
     def json(self, params: Mapping[str, Any] | None = None, body: Any = None) -> dict[str, Any]:

@@ -10,6 +10,11 @@ from hutch._builtin_tools.web.service import SearchService
 from hutch._tools.tool import Tool
 
 _NOT_IN_TITLES = re.compile(r"[#<>\[\]|{}\x00-\x1f]")  # As a title, "C#" would give the article "C".
+_ADVICE = dict.fromkeys(
+    (403, 429),
+    " Wikimedia limits or blocks clients that name no contact. Give yours, as in "
+    'WikipediaSearchTool(user_agent="MyBot/1.0 (EMAIL or URL)"), and search less often.',
+)
 
 
 class WikipediaSearchTool(Tool):
@@ -66,7 +71,7 @@ class WikipediaSearchTool(Tool):
         if self.extract_format == "WIKI":
             request["explaintext"] = 1
         endpoint = self.endpoint or f"https://{self.language}.wikipedia.org/w/api.php"
-        service = SearchService("Wikipedia", endpoint, {"User-Agent": self.user_agent})
+        service = SearchService("Wikipedia", endpoint, {"User-Agent": self.user_agent}, advice=_ADVICE)
         reply = service.json(request)
         with service.reading():
             if "error" in reply:

@@ -51,6 +51,7 @@ class E2BSandbox(RemoteSandbox):
         packages: Iterable[str] | None = None,
         python: str = "python3",
         timeout: int = 120,
+        machine_memory_mb: int | None = None,
         additional_imports: Iterable[str] | None = None,
         **options: Any,
     ) -> None:
@@ -65,12 +66,16 @@ class E2BSandbox(RemoteSandbox):
             python: The template's Python.
             timeout: The sandbox's lease in seconds. It is renewed until `cleanup`, so this is how long the
                 sandbox can outlive a host that was killed.
+            machine_memory_mb: The SDK's `memory_mb`: the machine's size, if the template allows a choice.
+                `memory_mb` is the code's own limit, as for every executor.
             **options: `LocalPythonExecutor`'s keywords, whose paths are the sandbox's, `connection_timeout`,
                 and the other keywords of the SDK's `Sandbox.create`, such as `api_key`.
         """
         installing.check_no_pickle(allow_pickle)
         if type(timeout) is not int or timeout < 1:
             raise ValueError(f"timeout must be a positive whole number of seconds, not {timeout!r}.")
+        if machine_memory_mb is not None and (type(machine_memory_mb) is not int or machine_memory_mb < 1):
+            raise ValueError(f"machine_memory_mb must be a positive whole number, not {machine_memory_mb!r}.")
         sdk = _sdk()
         for theirs, ours in (("envs", "env"), ("allow_internet_access", "allow_network")):
             if theirs in options and options.setdefault(ours, value := options.pop(theirs)) != value:
@@ -85,6 +90,8 @@ class E2BSandbox(RemoteSandbox):
             raise ValueError("network has no effect while the code may open none. Add allow_network=True.")
         _check_key(sdk, create)
         create["template"] = template
+        if machine_memory_mb is not None:
+            create["memory_mb"] = machine_memory_mb
         announce = installing.announcer(logger)
         self._request = _SandboxRequest(create, timeout, python, wanted, self._allow_network, announce)
 

@@ -167,7 +167,12 @@ def can_mediate() -> bool:
 def _load(code: bytes, flags: int) -> int:
     buffer = ctypes.create_string_buffer(code, len(code))
     header = struct.pack("HP", len(code) // bpf.INSTRUCTION.size, ctypes.addressof(buffer))
-    return syscall(NUMBERS["seccomp"], _SET_MODE_FILTER, flags | _KEEP_SPECULATION, header)
+    try:
+        return syscall(NUMBERS["seccomp"], _SET_MODE_FILTER, flags | _KEEP_SPECULATION, header)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    return syscall(NUMBERS["seccomp"], _SET_MODE_FILTER, flags, header)  # gVisor lacks that flag.
 
 
 @functools.cache

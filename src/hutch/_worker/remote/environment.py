@@ -86,7 +86,7 @@ class RemoteEnvironment:
             theirs.set_inheritable(True)
             command = python_command("server", theirs.fileno())
             os.chdir("/")
-            self._server_pid = os.posix_spawn(command[0], command, server_environment(spec), setsid=True)
+            self._server_pid = os.posix_spawn(command[0], command, server_environment(spec))
         self.server = ControlChannel(ours)
         self.server.send({"spec": spec})
 

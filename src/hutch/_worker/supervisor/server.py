@@ -151,6 +151,8 @@ def _raise_descriptor_limit() -> None:
 
 
 def main(descriptor: int) -> None:
+    if os.getsid(0) != os.getpid():  # On the far side: conda-forge's `posix_spawn` cannot do this for us.
+        os.setsid()
     host = ControlChannel(unix_stream(descriptor))
     greeting, *early = host.wait() or sys.exit()
     spec: ServerSpec = greeting["spec"]
