@@ -43,10 +43,11 @@ def test_ways_to_start_python(command):
     assert (result.output, result.logs) == (42, "é\n")
 
 
-def test_a_python_whose_posix_spawn_has_no_setsid():
+def test_a_python_whose_posix_spawn_has_no_setsid(tmp_path):
     """As conda-forge's, which is built for an old C library."""
-    without = "import os; spawn = os.posix_spawn; os.posix_spawn = lambda *plain: spawn(*plain)"
-    with CommandExecutor([sys.executable, *bundle.PYTHON_OPTIONS, "-c", without]) as sandbox:
+    script = tmp_path / "without_setsid.py"
+    script.write_text("import os\nspawn = os.posix_spawn\nos.posix_spawn = lambda *plain: spawn(*plain)")
+    with CommandExecutor([sys.executable, *bundle.PYTHON_OPTIONS, script]) as sandbox:
         assert sandbox("6 * 7").output == 42
         client, server, *_ = family(sandbox)
         assert os.getsid(client) != os.getsid(server) == server
