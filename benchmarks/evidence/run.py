@@ -27,7 +27,7 @@ from shop import Shop
 from sides import make_agent, run_side
 
 from hutch._batch.errors import BatchInputError
-from hutch._batch.page import write_page
+from hutch._batch.html_report import write_page
 from hutch._batch.report import Report
 from hutch._models.local.model import DEFAULT_MODEL_ID
 

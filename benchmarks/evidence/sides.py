@@ -8,7 +8,7 @@ from hutch._batch.local import LocalPool
 from hutch._batch.meter import BatchLimits, Meter
 from hutch._batch.progress import Progress
 from hutch._batch.scoring import Scorer
-from hutch._batch.solver import failure
+from hutch._batch.task_runner import failure
 from hutch._batch.tasks import read_tasks
 from hutch._values.plain import to_plain
 from hutch._values.text import error_text

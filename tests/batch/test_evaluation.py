@@ -6,7 +6,7 @@ from support.batches import obedient, results_in
 from support.needs import need_module
 
 from hutch._batch.api import evaluate
-from hutch._batch.page import histogram
+from hutch._batch.html_report import histogram
 from hutch._batch.report import Report
 from hutch._batch.scoring import Scorer
 from hutch._batch.statistics import mcnemar_p, paired_interval, wilson_interval

@@ -266,12 +266,13 @@ def test_wrong_arguments_are_refused(out, options, message):
 BOOKKEEPING = """
 import tracemalloc
 from pathlib import Path
-from hutch._batch import batch, local, meter, progress, solver, tasks
+from hutch._batch import batch, local, meter, progress, tasks
+from hutch._batch import task_runner
 
 for count in (10, 500, 1500):
     path = Path(f"{count}.txt")
     path.write_text("".join(f"Task {number}\\n" for number in range(count)))
-    pool = local.LocalPool(lambda *_: solver.failure("Not run."), meter.Meter(meter.BatchLimits()), 1)
+    pool = local.LocalPool(lambda *_: task_runner.failure("Not run."), meter.Meter(meter.BatchLimits()), 1)
     tracemalloc.start()
     with batch.open_batch(tasks.read_tasks(path), path.with_suffix(".jsonl")) as opened:
         assert opened.run(pool, progress.Progress(bar=False, failures=False)).finished == count

@@ -7,7 +7,7 @@ import pytest
 from support.recorded import Writer
 
 from hutch._cli import history
-from hutch._cli.reporting import report
+from hutch._cli.exit_status import report
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ import psutil
 import pytest
 from support.needs import need_module, need_program
 
-from hutch._cli.reporting import UsageError
+from hutch._cli.exit_status import UsageError
 from hutch._cli.tools import load_tools
 from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._control.threads import resolve

@@ -13,7 +13,7 @@ from support.needs import CHECKOUT, need_module
 
 import hutch
 from hutch import CodeAgent, CodeSession, LocalPythonExecutor, MultiStepAgent, RunResult, ToolCallingAgent
-from hutch._agent.running import RunOptions
+from hutch._agent.run_methods import RunOptions
 from hutch.testing import ScriptedModel
 
 PROGRAM = Path(__file__).parent / "fixtures" / "program.py"

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from hutch._agent import checks, prompting
+from hutch._agent.run_methods import RunMethods, collected_results
 from hutch._agent.runner import AgentRunner
-from hutch._agent.running import RunMethods, collected_results
 from hutch._agent.saved.methods import Savable
 from hutch._code.supervisor import Approver
 from hutch._console.logger import AgentLogger

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from hutch._agent.base import MultiStepAgent
 from hutch._batch.batch import open_batch
+from hutch._batch.html_report import check_page_path, write_page
 from hutch._batch.launch import BatchSettings, launch
 from hutch._batch.node import OpenAgent
-from hutch._batch.page import check_page_path, write_page
 from hutch._batch.report import Report, load_scored
 from hutch._batch.scoring import Match, Scorer
 from hutch._batch.summary import Summary

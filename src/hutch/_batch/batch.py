@@ -14,8 +14,8 @@ from hutch._batch.plan import Plan, PlannedTask
 from hutch._batch.progress import Progress
 from hutch._batch.results import FORMAT, Result, has_answer, spent
 from hutch._batch.results_file import ResultsFile, open_results
-from hutch._batch.solver import BatchJob
 from hutch._batch.summary import Summary
+from hutch._batch.task_runner import BatchJob
 from hutch._batch.tasks import Task
 
 Score = Callable[[Task, Result], Result]

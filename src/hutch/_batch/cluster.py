@@ -19,7 +19,7 @@ from hutch._batch.identity import AgentIdentity
 from hutch._batch.meter import BatchLimits, Meter, Metering
 from hutch._batch.node import NodeWorker, OpenAgent, RemoteMeter, import_ray
 from hutch._batch.results import Result
-from hutch._batch.solver import BatchJob, failure
+from hutch._batch.task_runner import BatchJob, failure
 from hutch._executors.inputs import files_for
 
 _SCAN_SECONDS = 2

@@ -13,7 +13,7 @@ from hutch._batch.batch import Batch
 from hutch._batch.errors import BatchInputError
 from hutch._batch.identity import AgentIdentity
 from hutch._batch.results import has_answer, spent
-from hutch._batch.solver import failure
+from hutch._batch.task_runner import failure
 from hutch._batch.tasks import key_of
 from hutch._store.listing import RunInfo
 

@@ -16,8 +16,8 @@ from hutch._batch.local import JobPool, LocalPool
 from hutch._batch.meter import BatchLimits, Meter
 from hutch._batch.node import OpenAgent
 from hutch._batch.progress import Progress
-from hutch._batch.solver import Solver
 from hutch._batch.summary import Summary
+from hutch._batch.task_runner import TaskRunner
 from hutch._models.local.model import LocalModel
 from hutch._run.budget import Budget
 from hutch._run.request import check_count
@@ -63,7 +63,7 @@ def launch(batch: Batch, open_agent: OpenAgent, settings: BatchSettings) -> Summ
         pool: JobPool
         if settings.ray is None:
             meter = Meter(limits)
-            pool = LocalPool(Solver(agent, meter).solve, meter, concurrency)
+            pool = LocalPool(TaskRunner(agent, meter).solve, meter, concurrency)
         else:
             from hutch._batch.cluster import ClusterPool, connected
 

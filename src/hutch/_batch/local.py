@@ -13,7 +13,7 @@ from typing import Protocol
 
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
-from hutch._batch.solver import BatchJob
+from hutch._batch.task_runner import BatchJob
 from hutch._control.cancel import Cancelled, nested_token
 from hutch._control.threads import spawn
 

@@ -14,7 +14,7 @@ from hutch._batch.identity import AgentIdentity, agent_identity
 from hutch._batch.local import allow_open_files
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
-from hutch._batch.solver import BatchJob, Solver
+from hutch._batch.task_runner import BatchJob, TaskRunner
 from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._values.extras import require
 from hutch._values.text import error_text
@@ -61,7 +61,7 @@ class NodeWorker:
             changed = [name for name, value in agent_identity(agent).items() if identity[name] != value]
         except Exception as error:
             return error_text(error)
-        self._solver = Solver(agent, meter)
+        self._task_runner = TaskRunner(agent, meter)
         return f"The agent that it makes differs in its {' and '.join(changed)}." if changed else None
 
     def solve(self, job: BatchJob, inputs: Files) -> tuple[Result, Files]:
@@ -72,7 +72,7 @@ class NodeWorker:
             named = [name for file in job.task.files if (name := Path(file).name) in inputs]
             task = dataclasses.replace(job.task, files=[str(Path(scratch, name)) for name in named])
             folder = Path(scratch, job.run_id)
-            result = self._solver.solve(dataclasses.replace(job, task=task), folder)
+            result = self._task_runner.solve(dataclasses.replace(job, task=task), folder)
             return result, {name: (folder / name).read_bytes() for name in result["files"]}
 
     def stop(self) -> None:

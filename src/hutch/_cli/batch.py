@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hutch._cli.agent_flags import _number, add_agent_arguments
-from hutch._cli.reporting import Status, UsageError
+from hutch._cli.exit_status import Status, UsageError
 from hutch._cli.streams import reserve_stdout, say, write_result
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def add_batch_arguments(parser: argparse.ArgumentParser) -> None:
 def batch(args: argparse.Namespace) -> int:
     from hutch._batch.batch import open_batch
     from hutch._batch.tasks import read_tasks
-    from hutch._batch.terminal import summary_text
+    from hutch._batch.terminal_report import summary_text
 
     check_arguments(args)
     stdout = reserve_stdout()

@@ -15,8 +15,8 @@ from hutch._agent.runner import AgentRunner
 from hutch._cli import user_code
 from hutch._cli.agent_flags import BUDGET_FLAGS, CODE_FLAGS, MODEL_FLAGS, given
 from hutch._cli.approval import ask_in_terminal, has_terminal
-from hutch._cli.reporting import UsageError, as_usage_error
-from hutch._cli.run_flags import check_output_dir
+from hutch._cli.exit_status import UsageError, as_usage_error
+from hutch._cli.input_output_flags import check_output_dir
 from hutch._cli.tools import load_tools
 from hutch._console.logger import LogLevel
 from hutch._control.threads import resolve

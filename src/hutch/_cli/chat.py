@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hutch._cli.agent_flags import add_agent_arguments, path
-from hutch._cli.reporting import Status, Terminated, UsageError, report
-from hutch._cli.run_flags import add_file_argument, add_output_arguments, checked_files
+from hutch._cli.exit_status import Status, Terminated, UsageError, report
+from hutch._cli.input_output_flags import add_file_argument, add_output_arguments, checked_files
 from hutch._cli.streams import reserve_stdout, say
 from hutch._values.decoding import DecodingError, decode
 

@@ -16,7 +16,7 @@ from hutch._cli.batch import (
     conclude,
     refusals_as_usage_errors,
 )
-from hutch._cli.reporting import Status, UsageError, as_usage_error
+from hutch._cli.exit_status import Status, UsageError, as_usage_error
 from hutch._cli.streams import reserve_stdout, say, write_result
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def register(subparsers: Any) -> None:
 
 
 def evaluate(args: argparse.Namespace) -> int:
-    from hutch._batch.page import check_page_path, write_page
+    from hutch._batch.html_report import check_page_path, write_page
     from hutch._batch.report import Report
 
     stdout, files = reserve_stdout(), [Path(name) for name in args.compare or ()]
@@ -107,7 +107,7 @@ def _scorer(match: str) -> Scorer:
 
 
 def _text(summary: Summary | None, report: Report | None, *, as_json: bool) -> str:
-    from hutch._batch.terminal import report_text, summary_text
+    from hutch._batch.terminal_report import report_text, summary_text
 
     if report is not None and len(report.sides) == 2:
         first, second = (side.summary.dict() for side in report.sides)

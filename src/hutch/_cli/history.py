@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from hutch._cli.reporting import UsageError
+from hutch._cli.exit_status import UsageError
 from hutch._cli.streams import say, write_result
 from hutch._export.export import MEDIA_TYPES, export_run
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from hutch._cli.reporting import Status, run_command
+from hutch._cli.exit_status import Status, run_command
 from hutch._cli.streams import open_missing_streams, say, settle_streams
 
 _EPILOG = """exit status:

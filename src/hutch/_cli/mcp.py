@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from hutch._cli.agent_flags import add_agent_arguments
-from hutch._cli.run_flags import add_file_argument, add_output_dir_argument, checked_files
+from hutch._cli.input_output_flags import add_file_argument, add_output_dir_argument, checked_files
 from hutch._cli.streams import reserve_stdout
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from hutch import events
 from hutch._cli.agent_flags import BUDGET_FLAGS, MODEL_FLAGS, given
 from hutch._cli.build import build_agent, code_settings, refuse
+from hutch._cli.exit_status import UsageError, as_usage_error
+from hutch._cli.input_output_flags import check_output_dir
 from hutch._cli.output_folder import OutputFolder
-from hutch._cli.reporting import UsageError, as_usage_error
-from hutch._cli.run_flags import check_output_dir
 from hutch._cli.run_report import answer_text, files_text
 from hutch._cli.runner import CommandRunner
 from hutch._cli.tools import load_tools

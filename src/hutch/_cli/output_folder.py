@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hutch._cli.run_flags import DEFAULT_OUTPUT_DIR
+from hutch._cli.input_output_flags import DEFAULT_OUTPUT_DIR
 from hutch._cli.streams import say
 from hutch._values.media import AgentAudio, as_image
 from hutch._worker.interpreter import pictures

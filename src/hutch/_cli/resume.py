@@ -6,8 +6,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from hutch._cli.agent_flags import add_agent_arguments
-from hutch._cli.reporting import UsageError
-from hutch._cli.run_flags import add_output_arguments
+from hutch._cli.exit_status import UsageError
+from hutch._cli.input_output_flags import add_output_arguments
 from hutch._cli.streams import reserve_stdout
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import Any
 
 from hutch._cli import stdin
 from hutch._cli.agent_flags import add_agent_arguments
-from hutch._cli.reporting import UsageError
-from hutch._cli.run_flags import add_file_argument, add_output_arguments, checked_files
+from hutch._cli.exit_status import UsageError
+from hutch._cli.input_output_flags import add_file_argument, add_output_arguments, checked_files
 from hutch._cli.streams import reserve_stdout
 from hutch._cli.user_code import is_reference
 from hutch._values.decoding import DecodingError, decode

@@ -10,7 +10,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, TextIO
 
-from hutch._cli.reporting import Status, describe, show_traceback, status_of
+from hutch._cli.exit_status import Status, describe, show_traceback, status_of
 from hutch._cli.streams import say, write_result
 from hutch._console.descriptions import call_text, counted
 from hutch._types.errors import ModelError

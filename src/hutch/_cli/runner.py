@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from hutch._agent.runner import AgentRunner
 from hutch._cli import saved_command
+from hutch._cli.exit_status import UsageError, as_usage_error
 from hutch._cli.output_folder import OutputFolder
-from hutch._cli.reporting import UsageError, as_usage_error
 from hutch._cli.retry_notices import show_retries
 from hutch._cli.run_report import RunReport
 from hutch._cli.streams import say

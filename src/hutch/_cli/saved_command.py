@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from hutch._cli.agent_flags import AGENT_FLAGS, MODEL_FLAGS, given
-from hutch._cli.reporting import UsageError
+from hutch._cli.exit_status import UsageError
 from hutch._cli.streams import say
 from hutch._cli.user_code import absolute_reference
 from hutch._models.keys import public_address, secrets_in

@@ -8,7 +8,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from hutch._cli.agent_flags import add_agent_arguments
-from hutch._cli.reporting import UsageError, as_usage_error
+from hutch._cli.exit_status import UsageError, as_usage_error
 from hutch._cli.streams import say
 from hutch._server.limits import ServerLimits
 from hutch._values.extras import require

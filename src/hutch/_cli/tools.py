@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from hutch._cli import user_code
-from hutch._cli.reporting import UsageError, as_usage_error
+from hutch._cli.exit_status import UsageError, as_usage_error
 from hutch._tools.spec import as_tool
 from hutch._tools.tool import Tool
 

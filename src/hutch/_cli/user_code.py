@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hutch._cli.reporting import UsageError
+from hutch._cli.exit_status import UsageError
 from hutch._values.text import error_text
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep

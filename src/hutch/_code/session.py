@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 from hutch._code.awaiting import AsyncTurns, await_blocking
-from hutch._code.bridge import GatedFunction, gated
 from hutch._code.gate import Gate, current_gate
+from hutch._code.gated_functions import GatedFunction, gated
 from hutch._code.inputs import Files, check_variables, checked_files
 from hutch._code.repeatability import Repeatability
 from hutch._code.replay import Replay

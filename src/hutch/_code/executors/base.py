@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from hutch._code.bridge import gated
 from hutch._code.executors.setup import ExecutorSetup
 from hutch._code.gate import Gate
+from hutch._code.gated_functions import gated
 from hutch._code.session import CodeSession
 from hutch._executors.base import CodeOutput, PythonExecutor, Sandbox
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from hutch import events
 from hutch._agent.runner import AgentRunner
-from hutch._batch.heap import trim_now_and_then
+from hutch._batch.memory_use import trim_now_and_then
 from hutch._batch.meter import Metering
 from hutch._batch.results import Result
 from hutch._batch.tasks import Task, is_json
@@ -60,7 +60,7 @@ def failure(reason: str) -> Result:
     }
 
 
-class Solver:
+class TaskRunner:
     """Serves any number of threads. Cancelling the caller's token stops its run."""
 
     def __init__(self, agent: MultiStepAgent, meter: Metering) -> None:

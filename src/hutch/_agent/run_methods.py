@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
-from hutch._agent import driving
+from hutch._agent import streaming
 from hutch._agent.configuration import ConfiguredAgent
 from hutch._agent.runner import AgentRunner
 from hutch._code.awaiting import await_blocking
@@ -48,7 +48,7 @@ class RunMethods(ConfiguredAgent, Generic[Output, Full]):
     @overload
     def run(
         self, task: str, stream: Literal[True], **options: Unpack[RunOptions]
-    ) -> Generator[driving.StreamItem, None, None]: ...
+    ) -> Generator[streaming.StreamItem, None, None]: ...
     @overload
     def run(
         self,
@@ -118,7 +118,7 @@ class RunMethods(ConfiguredAgent, Generic[Output, Full]):
             files=files,
         )
         if stream:
-            return driving.stream_steps(run)
+            return streaming.stream_steps(run)
         run.finish()
         return self._outcome(run, return_full_result)
 
@@ -179,7 +179,7 @@ class RunMethods(ConfiguredAgent, Generic[Output, Full]):
         files: Files | None = None,
     ) -> AsyncGenerator[Event, None]:
         """The events of a run and its sub-agents, ending with its `RunFinished`. Closing it stops the run."""
-        return driving.stream_events(
+        return streaming.stream_events(
             lambda events: AgentRunner(self, events).start(
                 task,
                 reset=reset,

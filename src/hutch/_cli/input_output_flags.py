@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hutch._cli.agent_flags import path
-from hutch._cli.reporting import UsageError
+from hutch._cli.exit_status import UsageError
 
 DEFAULT_OUTPUT_DIR = "hutch-output"
 
