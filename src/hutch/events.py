@@ -91,6 +91,7 @@ class ModelCalled(Event):
     type: ClassVar[str] = "model_called"
 
     messages: Sequence[ChatMessage] = field(repr=False)
+    provider: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

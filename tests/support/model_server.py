@@ -73,9 +73,13 @@ class Request:
 
 
 class ModelServer:
-    """With `api_key`, any request that lacks it gets HTTP 401, and uses up nothing of the script."""
+    """With `api_key`, any request that lacks it gets HTTP 401, and uses up nothing of the script.
 
-    def __init__(self, script=(), *, api_key=None):
+    Only with `is_ollama` does a GET reach the script.
+    """
+
+    def __init__(self, script=(), *, api_key=None, is_ollama=False):
+        self.is_ollama = is_ollama
         self.requests = []
         self.api_key = api_key
         self.closing = threading.Event()
@@ -142,8 +146,14 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        if self.server.owner.is_ollama:
+            self.do_POST()
+        else:
+            self._send_whole(Raw("Not found", 404))
+
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, body, self.client_address[1])
         entry = self.server.owner.answer(request)

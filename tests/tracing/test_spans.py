@@ -86,6 +86,7 @@ def test_a_run_is_one_tree_with_tokens_cost_and_errors(traces):
     chats = [span.attributes for span in traces.spans if span.name.startswith("chat")]
     assert sum(chat["gen_ai.usage.input_tokens"] for chat in chats) == result.token_usage.input_tokens
     assert chats[0]["gen_ai.usage.cost"] > 0
+    assert chats[0]["gen_ai.provider.name"] == "ScriptedModel"
     assert (root["input.value"], root["output.value"], root["hutch.run.id"]) == ("shop", "7", result.run_id)
     assert [message["role"] for message in json.loads(chats[0]["gen_ai.input.messages"])] == [
         "system",

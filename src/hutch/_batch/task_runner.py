@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextvars
+import itertools
 import os
 import shutil
 import time
@@ -17,6 +19,7 @@ from hutch._batch.meter import Metering
 from hutch._batch.results import Result
 from hutch._batch.tasks import Task, is_json
 from hutch._control.cancel import Stop, current_token
+from hutch._models.retry import before_request
 from hutch._run.budget import OverBudget
 from hutch._run.publisher import EventOptions
 from hutch._types.errors import RunBusyError
@@ -71,7 +74,7 @@ class TaskRunner:
         """A failure is a result too. Files that the code wrote are copied to `folder`."""
         trim_now_and_then()
         try:
-            run = self._finished_run(job)
+            run = contextvars.copy_context().run(self._finished_run, job)
         except _STOPS:
             raise
         except BaseException as error:  # Also `SystemExit`, and asyncio's `CancelledError`.
@@ -124,12 +127,17 @@ class TaskRunner:
             if refusal := self._meter.refusal():
                 root().abort(OverBudget(refusal))
 
+        def take_turn() -> None:
+            admit()
+            if wait := self._meter.reserve():
+                current_token().sleep(wait)
+                admit()
+
         def listen(event: events.Event) -> None:
             if isinstance(event, events.ModelCalled):
-                admit()
-                if wait := self._meter.reserve():
-                    current_token().sleep(wait)
-                    admit()
+                take_turn()
+                requests = itertools.count()  # The call's first request has just had its turn.
+                before_request.set(lambda: take_turn() if next(requests) else None)
             elif isinstance(event, events.ModelReplied):
                 usage = event.message.counted_usage
                 self._meter.charge(usage.total_tokens if usage else 0, event.cost or 0.0)

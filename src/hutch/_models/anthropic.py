@@ -13,6 +13,7 @@ from hutch._models.history import Message, Part, is_image, tool_role_conversions
 from hutch._models.images import split_data_url
 from hutch._models.keys import checked_address
 from hutch._models.provider_keys import ProviderKey
+from hutch._models.quirks import CLAUDE_MAX_TOKENS
 from hutch._models.remote import HttpModel, either, refuse_beside_client
 from hutch._models.streaming import WholeReply
 from hutch._types.messages import (
@@ -25,7 +26,7 @@ from hutch._types.messages import (
 ANTHROPIC_ADDRESS = "https://api.anthropic.com"
 
 _API_VERSION = "2023-06-01"
-_DEFAULT_MAX_TOKENS = 8192
+_TOKENS_AFTER_THINKING = 8192
 _TOOL_CHOICES = {"required": "any", "auto": "auto", "none": "none"}
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -74,9 +75,9 @@ class AnthropicModel(HttpModel):
             _mark_for_caching(system, conversation)
         request = self._prepare_completion_kwargs([], **options)
         _translate_parameters(request, forces_tools="tool_choice" in self.kwargs or "thinking" not in request)
-        defaults = {"model": self.model_id, "max_tokens": _DEFAULT_MAX_TOKENS}
-        if budget := member(request, "thinking", "budget_tokens"):
-            defaults["max_tokens"] = budget + _DEFAULT_MAX_TOKENS  # Thinking counts towards it.
+        usual = next(tokens for models, tokens in CLAUDE_MAX_TOKENS if models.search(self.model_id))
+        needed = token_count(member(request, "thinking", "budget_tokens")) + _TOKENS_AFTER_THINKING
+        defaults = {"model": self.model_id, "max_tokens": max(usual, needed)}
         request = defaults | request | {"messages": conversation}
         request |= {"system": system} if system else {}
         request |= {"stream": True} if stream else {}
@@ -138,7 +139,7 @@ def _translate_parameters(request: dict[str, Any], forces_tools: bool) -> None:
         request["tools"] = [_tool(tool) for tool in request["tools"]]
     choice = request.pop("tool_choice", None)
     if isinstance(choice, str):
-        choice = {"type": _TOOL_CHOICES.get(choice, choice) if forces_tools else "auto"}
+        choice = {"type": _TOOL_CHOICES.get(choice, choice) if forces_tools or choice == "none" else "auto"}
     elif name := member(choice, "function", "name"):
         choice = {"type": "tool", "name": name}
     if request.pop("parallel_tool_calls", True) is False:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import logging
+import functools
 import weakref
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from hutch._control.cancel import current_token
 from hutch._control.threads import resolve
@@ -17,6 +18,7 @@ from hutch._models.deltas import agglomerate_stream_deltas
 from hutch._models.history import has_images, without_images
 from hutch._models.methods import ModelMethod, generate_method, is_inherited, streams
 from hutch._models.prices import ModelPrices, find_listing
+from hutch._models.quirks import TELEMETRY_NAMES
 from hutch._models.usage import UsageEstimator
 from hutch._types.errors import AgentParsingError, ContextOverflowError
 from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, TokenUsage
@@ -27,10 +29,16 @@ Replying = Generator[ChatMessageStreamDelta, None, ChatMessage]
 
 _IN_PROCESS_CLASSES = frozenset({"LocalModel", "TransformersModel", "MLXModel", "VLLMModel"})
 
-_logger = logging.getLogger("hutch.models")
-
 # By identity, since a user's model need not be hashable.
 _text_only_models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+@dataclasses.dataclass
+class Losses:
+    """What a call left behind: replies that were paid for and not used, and the prompt's images."""
+
+    replies: list[ChatMessage] = dataclasses.field(default_factory=list)
+    images: bool = False
 
 
 class ModelCaller:
@@ -46,6 +54,22 @@ class ModelCaller:
     @property
     def model_id(self) -> str | None:
         return _text_attribute(self.model, "model_id")
+
+    @property
+    def provider_name(self) -> str:
+        """Who serves the model, as OpenTelemetry names them; else the name of the model's class."""
+        classes = [cls.__name__ for cls in type(self.model).__mro__]
+        if "LiteLLMModel" in classes and "/" in (self.model_id or ""):
+            prefix = str(self.model_id).partition("/")[0]
+            return TELEMETRY_NAMES.get(prefix, prefix)
+        names = [_host(_text_attribute(self.model, "api_base") or ""), *classes]
+        return next((TELEMETRY_NAMES[name] for name in names if name in TELEMETRY_NAMES), classes[0])
+
+    @property
+    def can_forbid_calls(self) -> bool:
+        """Whether the model can be shown tools and told to call none."""
+        is_remote = hasattr(self.model, "_as_accepted") and not self.is_users_own
+        return is_remote and "tool_choice" not in self.model.kwargs
 
     @property
     def can_stream(self) -> bool:
@@ -64,8 +88,9 @@ class ModelCaller:
 
     @property
     def context_window(self) -> int | None:
-        if isinstance(window := getattr(self.model, "context_window", None), int):
-            return window
+        stated = (getattr(self.model, name, None) for name in ("context_window", "_served_window"))
+        if windows := [window for window in stated if isinstance(window, int)]:
+            return min(windows)
         listing = self._listing()
         return listing.context_window if listing else None
 
@@ -100,27 +125,32 @@ class ModelCaller:
         response_format: dict[str, Any] | None = None,
         tools: Sequence[Any] | None = None,
         stop_sequences: Sequence[str] = (),
+        forbids_calls: bool = False,
+        losses: Losses | None = None,
     ) -> Replying:
         """Returns the model's reply: text content, decoded tool calls with distinct ids, and usage.
 
         With `ends_early`, a model that streams has each piece yielded, until that is true of one. When a
         stream breaks off, the reply is fetched again whole, so the result can differ from the pieces.
         """
-        options = {
+        losses = losses or Losses()
+        options: dict[str, Any] = {
             "stop_sequences": list(stop_sequences),
             "response_format": response_format,
             "tools_to_call_from": list(tools) if tools else None,
+            "tool_choice": "none" if forbids_calls else None,
         }
         if not self.takes_images:
-            return (yield from self._reply(without_images(messages), ends_early, options))
+            losses.images = has_images(messages)
+            return (yield from self._reply(without_images(messages), ends_early, options, losses))
         try:
-            return (yield from self._reply(messages, ends_early, options))
+            return (yield from self._reply(messages, ends_early, options, losses))
         except Exception as error:
             if not (failures.rejects_images(error) and has_images(messages)):
                 raise
             takes_none = not failures.blames_one_image(error)
-        reply = yield from self._reply(without_images(messages), ends_early, options)
-        _logger.warning("The model refused the images in its prompt, and has answered without them.")
+        reply = yield from self._reply(without_images(messages), ends_early, options, losses)
+        losses.images = True
         if takes_none:
             self._text_only = True
             with contextlib.suppress(TypeError):  # Not every object can be weakly referenced.
@@ -141,11 +171,15 @@ class ModelCaller:
         return dataclasses.replace(reply, tool_calls=parsed.tool_calls)
 
     def _reply(
-        self, messages: Sequence[ChatMessage], ends_early: OnDelta | None, options: dict[str, Any]
+        self,
+        messages: Sequence[ChatMessage],
+        ends_early: OnDelta | None,
+        options: dict[str, Any],
+        losses: Losses,
     ) -> Replying:
         current_token().check()
         try:
-            reply = (yield from self._streamed(messages, ends_early, options)) if ends_early else None
+            reply = (yield from self._streamed(messages, ends_early, options, losses)) if ends_early else None
             if reply is None:
                 reply = as_message(resolve(self._generate(messages, options)))
         except Exception as error:
@@ -156,7 +190,7 @@ class ModelCaller:
         return reply
 
     def _streamed(
-        self, messages: Sequence[ChatMessage], ends_early: OnDelta, options: dict[str, Any]
+        self, messages: Sequence[ChatMessage], ends_early: OnDelta, options: dict[str, Any], losses: Losses
     ) -> Generator[ChatMessageStreamDelta, None, ChatMessage | None]:
         """The reply, or None if it has to be fetched whole."""
         if self._stream is None:
@@ -174,6 +208,9 @@ class ModelCaller:
                     deltas.append(ChatMessageStreamDelta(finish_reason="stop"))
                     break
         except failures.StreamCutOffError:
+            half = agglomerate_stream_deltas([*deltas, ChatMessageStreamDelta(finish_reason="stop")])
+            half.estimated_usage = self._estimator.estimate(messages, half)
+            losses.replies.append(half)
             return None
         except NotImplementedError:
             if deltas:
@@ -197,6 +234,13 @@ class ModelCaller:
             return None
         address, provider = (_text_attribute(self.model, name) for name in ("api_base", "provider"))
         return find_listing(self.model_id, address, provider)
+
+
+@functools.lru_cache(maxsize=64)
+def _host(address: str) -> str:
+    with contextlib.suppress(ValueError):
+        return urlsplit(address).hostname or ""
+    return ""
 
 
 def _text_attribute(model: Any, name: str) -> str | None:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hutch._models.conversion import call_pieces, finish_reason, member, reasoning_in, text_in, token_count
+from hutch._models.conversion import call_pieces, ending_of, member, reasoning_in, text_in, token_count
 from hutch._models.explain import FailureKind, RequestFailure, as_failure, failure_in
 from hutch._models.history import Message, plain_text_where_possible
+from hutch._models.quirks import BAD_TOOL_CALL
 from hutch._models.remote import RemoteModel
 from hutch._models.streaming import WholeReply
 from hutch._types.messages import ChatMessageStreamDelta, TokenUsage
 
 
 class ChatCompletionsModel(RemoteModel):
+    _has_ended_a_stream = False
+
     def _request(self, messages: Sequence[Message], options: dict[str, Any], stream: bool) -> dict[str, Any]:
         if stream:
             options = {"stream": True, "stream_options": {"include_usage": True}, **options}
@@ -42,39 +46,53 @@ class ChatCompletionsModel(RemoteModel):
                 yield from stream.read(event, choice)
         except Exception as error:
             fault = as_failure(error)
-            if not (
-                stream.ending and fault and fault.kind is FailureKind.CUT_OFF
-            ):  # Else only the usage is lost.
-                raise
-        yield stream.last_delta()
+            if fault and BAD_TOOL_CALL in fault.body:
+                yield stream.bad_call(fault)
+                return
+            if not (stream.ending and fault and fault.kind is FailureKind.CUT_OFF):
+                raise  # Else only the usage is lost.
+        if not stream.had_choice:
+            raise RequestFailure(FailureKind.UNREADABLE, "no choices")
+        if stream.ending or stream.usage:
+            yield stream.last_delta()
+        if stream.ending is None:
+            if not self._has_ended_a_stream:  # Its whole streams cannot be told from broken ones.
+                self._refused |= {"stream", "stream_options"}
+            raise RequestFailure(FailureKind.CUT_OFF)
+        self._has_ended_a_stream = True
 
 
 class _StreamReader:
     def __init__(self) -> None:
         self.ending: str | None = None
-        self._usage: TokenUsage | None = None
-        self._had_choice = self._refused = False
+        self.usage: TokenUsage | None = None
+        self.had_choice = self._had_action = self._refused = False
 
     def read(self, event: Any, choice: Any) -> Iterator[ChatMessageStreamDelta]:
-        self._usage = _usage(event) or self._usage  # Some servers send a running total with every chunk.
-        self._had_choice |= choice is not None
+        self.usage = _usage(event) or self.usage  # Some servers send a running total with every chunk.
+        self.had_choice |= choice is not None
         self.ending = _ending(choice) or self.ending
         piece = member(choice, "delta")
         self._refused |= bool(member(piece, "refusal"))
         delta = ChatMessageStreamDelta(
             _text(piece) or None, call_pieces(piece), reasoning=reasoning_in(piece)
         )
+        self._had_action |= bool(delta.content or delta.tool_calls)
         if delta.content or delta.tool_calls or delta.reasoning:
             yield delta
 
     def last_delta(self) -> ChatMessageStreamDelta:
-        if not self._had_choice:
-            raise RequestFailure(FailureKind.UNREADABLE, "no choices")
-        if self.ending is None:
-            raise RequestFailure(FailureKind.CUT_OFF)
-        return ChatMessageStreamDelta(
-            token_usage=self._usage, finish_reason="refusal" if self._refused else self.ending
-        )
+        ending = "refusal" if self._refused else self.ending
+        return ChatMessageStreamDelta(token_usage=self.usage, finish_reason=ending)
+
+    def bad_call(self, fault: RequestFailure) -> ChatMessageStreamDelta:
+        """What the model wrote, as its reply, so that it is told of its mistake as of any other."""
+        if self._had_action:
+            return ChatMessageStreamDelta(finish_reason=BAD_TOOL_CALL)
+        written = None
+        with contextlib.suppress(ValueError):
+            written = member(json.loads(fault.body), "error", "failed_generation")
+        return ChatMessageStreamDelta(text_in(written))
 
 
 def _whole(event: Any, choice: Any) -> WholeReply:
@@ -103,7 +121,7 @@ def _ending(choice: Any) -> str | None:
     reason = member(choice, "finish_reason")
     if reason == "error":
         raise RequestFailure(FailureKind.REFUSED, json.dumps({"error": "generation failed"}))
-    return finish_reason(reason)
+    return ending_of(choice)
 
 
 def _usage(event: Any) -> TokenUsage | None:
@@ -111,12 +129,13 @@ def _usage(event: Any) -> TokenUsage | None:
     read, written = (token_count(member(usage, name)) for name in ("prompt_tokens", "completion_tokens"))
     if not (read or written):
         return None
-    cached = member(usage, "prompt_tokens_details", "cached_tokens") or member(
-        usage, "prompt_cache_hit_tokens"
+    details = member(usage, "prompt_tokens_details")
+    hits = token_count(member(details, "cached_tokens") or member(usage, "prompt_cache_hit_tokens"))
+    stored = token_count(
+        member(details, "cache_write_tokens") or member(usage, "cache_creation_input_tokens")
     )
-    return TokenUsage(
-        read,
-        written,
-        cache_read_tokens=token_count(cached),
-        cache_write_tokens=token_count(member(usage, "cache_creation_input_tokens")),
-    )
+    if hits + stored > read:  # This server counts them apart from the prompt.
+        read += hits + stored
+    # Gemini shows its thinking only in the total.
+    written = max(written, token_count(member(usage, "total_tokens")) - read if read else 0)
+    return TokenUsage(read, written, cache_read_tokens=hits, cache_write_tokens=stored)

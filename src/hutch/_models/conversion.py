@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from hutch._models.quirks import ENDINGS
 from hutch._models.tool_calls import new_call_id, parse_arguments
 from hutch._types.errors import ModelError
 from hutch._types.messages import (
@@ -17,20 +18,6 @@ from hutch._types.messages import (
     TokenUsage,
 )
 
-_FINISH_REASONS = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "model_context_window_exceeded": "length",
-    "pause_turn": "length",
-    "content_filter": "refusal",
-    "refusal": "refusal",
-    "safety": "refusal",
-    "function_call": "tool_calls",
-    "tool_calls": "tool_calls",
-    "tool_use": "tool_calls",
-}
-
 
 def member(source: Any, *path: str) -> Any:
     """`source.a.b` or `source["a"]["b"]`, or None if any of it is missing."""
@@ -42,8 +29,22 @@ def member(source: Any, *path: str) -> Any:
 
 
 def finish_reason(reason: Any) -> str | None:
-    """A provider's word for why a reply ended, as one of the four that `ChatMessage` knows."""
-    return _FINISH_REASONS.get(reason.lower(), "stop") if reason and isinstance(reason, str) else None
+    """A provider's word for why a reply ended, as one of the four that `ChatMessage` knows, or as it is."""
+    if not isinstance(reason, str) or reason.lower() in ("", "null", "none"):
+        return None
+    return ENDINGS.get(reason.lower(), reason)
+
+
+def has_failed(reply: ChatMessage) -> bool:
+    """Whether the reply ended for a reason that gives no ground to trust it."""
+    return reply.finish_reason is not None and reply.finish_reason not in ENDINGS
+
+
+def ending_of(choice: Any) -> str | None:
+    """LiteLLM calls every ending that it does not know "stop", and keeps the provider's word beside it."""
+    reason = finish_reason(member(choice, "finish_reason"))
+    native = member(choice, "provider_specific_fields", "native_finish_reason")
+    return (reason == "stop" and finish_reason(native)) or reason
 
 
 def as_message(reply: Any) -> ChatMessage:
@@ -64,9 +65,7 @@ def as_message(reply: Any) -> ChatMessage:
         raw,
         _usage(member(reply, "token_usage")),
         reasoning=reasoning_in(reply) or reasoning_in(member(_first_choice(raw), "message")),
-        finish_reason=finish_reason(
-            member(reply, "finish_reason") or member(_first_choice(raw), "finish_reason")
-        ),
+        finish_reason=finish_reason(member(reply, "finish_reason")) or _raw_ending(raw),
     )
 
 
@@ -123,6 +122,13 @@ def token_count(value: Any) -> int:
 def _first_choice(raw: Any) -> Any:
     choices = member(raw, "choices")
     return choices[0] if isinstance(choices, list) and choices else None
+
+
+def _raw_ending(raw: Any) -> str | None:
+    choice = _first_choice(raw)
+    if isinstance(refusal := member(choice, "message", "refusal"), str) and refusal:
+        return "refusal"
+    return ending_of(choice) or finish_reason(member(raw, "stop_reason"))
 
 
 def _usage(usage: Any) -> TokenUsage | None:

@@ -144,19 +144,26 @@ class FailureExplainer:
         if status and 300 <= status < 400:
             target = self._detail(fault.headers.get("location", ""))
             return ModelError(f"{who} redirects to {target}{http}. Correct {self.address_argument}.", status)
-        if (
-            status is None
-            or status in _PASSING_STATUSES
-            or (status >= 500 and status not in _LASTING_SERVER_STATUSES)
-        ):
+        if _may_pass(fault):
             trouble = "is limiting the rate of requests" if status == 429 else "failed"
             message = f"{who} {trouble}{http}. Try again later.{said}"
-            return failures.TransientError(message, status, retry_after(fault.headers))
+            return failures.TransientError(message, status, retry_after(fault.headers, body))
         return ModelError(f"{who} rejected the request{http}.{said}", status)
 
     def _detail(self, body: str) -> str:
         text = " ".join(redact(_message_in(body), self.secrets).split())
         return printable(text if len(text) <= _DETAIL_LENGTH else f"{text[:_DETAIL_LENGTH]}...")
+
+
+def _may_pass(fault: RequestFailure) -> bool:
+    verdict, status = fault.headers.get("x-should-retry"), fault.status
+    if verdict in ("true", "false"):
+        return verdict == "true"
+    return (
+        status is None
+        or status in _PASSING_STATUSES
+        or (status >= 500 and status not in _LASTING_SERVER_STATUSES)
+    )
 
 
 def _message_in(body: str) -> str:

@@ -4,22 +4,12 @@ from __future__ import annotations
 
 import re
 
+from hutch._models.quirks import ABOVE_WHOLE_RATE, OVERFLOW
 from hutch._types.errors import ModelError
 from hutch._values.text import error_text, safe_str
 
 IMAGE_REFUSAL_STATUSES = (400, 404, 415, 422, 500)
 
-_OVERFLOW = re.compile(
-    r"context[ _]?(length|window|size|limit)[ _]?(has been |is |was )?exceeded"
-    r"|exceed\w*[^.\n]{0,60}context[ _](length|window|size|limit)"
-    r"|maximum (context|prompt) length|(prompt|input) (is )?too long"
-    r"|(longer|greater|larger) than[^.\n]{0,40}(context|model length)"
-    r"|context length (is|of) only|too large for model with"
-    r"|input token count[^\n]{0,40}exceeds|input tokens exceed|too many (input )?tokens:"
-    r"|reduce the length of the messages|tokens \+ `max_new_tokens` must be"
-    r"|`inputs` must have less than|exceeded model token limit|request_too_large",
-    re.IGNORECASE,
-)
 _QUOTA = re.compile(
     r"insufficient[ _](quota|credits?|balance|funds)|exceeded your current quota|credit balance is too low"
     r"|billing[ _](hard[ _]limit|not[ _]active|error)|(exceeded|depleted) your monthly"
@@ -73,7 +63,7 @@ def status_of(error: BaseException) -> int | None:
 
 
 def says_overflow(text: str, status: int | None) -> bool:
-    return status not in (401, 403, 429) and bool(_OVERFLOW.search(text))
+    return status not in (401, 403) and bool((ABOVE_WHOLE_RATE if status == 429 else OVERFLOW).search(text))
 
 
 def says_quota(text: str, status: int | None) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 from hutch._models.cancellable_streams import from_async
 from hutch._models.chat_completions import ChatCompletionsModel
 from hutch._models.conversion import member
-from hutch._models.explain import FailureKind, RequestFailure
 from hutch._models.keys import checked_address, environment_key
 from hutch._models.provider_keys import OTHER_KEY_VARIABLE, ProviderKey
 from hutch._models.transport import Events, sdk_events
@@ -78,7 +77,8 @@ class LiteLLMModel(ChatCompletionsModel):
         try:
             async for chunk in result:
                 if _ending_is_invented(result, chunk):
-                    raise RequestFailure(FailureKind.CUT_OFF)
+                    return
+                _restore_ending(result, chunk)
                 yield chunk
         finally:
             await result.aclose()
@@ -120,6 +120,13 @@ class LiteLLMModel(ChatCompletionsModel):
             "api_base": self.api_base,
             "flatten_messages_as_text": self.flatten_messages_as_text,
         }
+
+
+def _restore_ending(stream: Any, chunk: Any) -> None:
+    """LiteLLM calls every ending that it does not know "stop"."""
+    for choice in member(chunk, "choices") or ():
+        if member(choice, "finish_reason") == "stop":
+            choice.finish_reason = getattr(stream, "received_finish_reason", None) or "stop"
 
 
 def _ending_is_invented(stream: Any, chunk: Any) -> bool:

@@ -2,22 +2,47 @@
 
 from __future__ import annotations
 
+import functools
 import os
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from hutch._models.chat_completions import ChatCompletionsModel
 from hutch._models.keys import checked_address, clean_key, environment_key
+from hutch._models.ollama_window import OllamaWindow
 from hutch._models.provider_keys import ProviderKey
+from hutch._models.quirks import OLLAMA_PORT
 from hutch._models.remote import HttpModel, either, refuse_beside_client
+from hutch._models.transport import Events
 
 OPENAI_ADDRESS = "https://api.openai.com/v1"
-_OLLAMA_PORT = 11434
 
 
 class OpenAICompatibleModel(ChatCompletionsModel, HttpModel):
     _path = "/chat/completions"
     _client_method = "chat.completions.create"
+
+    @functools.cached_property
+    def _ollama(self) -> OllamaWindow | None:
+        is_ollama = isinstance(self, OllamaModel) or urlsplit(self.api_base).netloc.endswith(
+            f":{OLLAMA_PORT}"
+        )
+        return OllamaWindow() if is_ollama else None
+
+    @property
+    def _served_window(self) -> int | None:
+        return self._ollama.tokens if self._ollama else None
+
+    def _send(self, request: dict[str, Any]) -> Events:
+        def fetch(path: str, body: Mapping[str, Any] | None) -> Any:
+            root = self.api_base.rstrip("/").removesuffix(self._path).removesuffix("/v1")
+            extras = {name: request.get(name) for name in ("extra_headers", "extra_query")}
+            return list(self._fetch(root, path, {**extras, **(body or {})})).pop()
+
+        if self._ollama:
+            self._ollama.check(request, fetch)
+        return super()._send(request)
 
 
 class OpenAIModel(OpenAICompatibleModel):
@@ -175,7 +200,7 @@ def _ollama_address(host: str) -> str:
     """Ollama takes a bare host too, and serves OpenAI's API under /v1."""
     if "://" not in host:
         host = f"127.0.0.1{host}" if host.startswith(":") else host
-        host = f"http://{host}" if urlsplit(f"//{host}").port else f"http://{host.rstrip('/')}:{_OLLAMA_PORT}"
+        host = f"http://{host}" if urlsplit(f"//{host}").port else f"http://{host.rstrip('/')}:{OLLAMA_PORT}"
     return checked_address(host, "The address of Ollama").rstrip("/").removesuffix("/v1") + "/v1"
 
 

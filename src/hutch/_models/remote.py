@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -13,26 +14,15 @@ from hutch._models.explain import FailureExplainer, RequestFailure, as_failure
 from hutch._models.history import Message
 from hutch._models.keys import clean_key, public_address, secrets_in
 from hutch._models.provider_keys import ProviderKey
+from hutch._models.quirks import DISPENSABLE, RENAMED
 from hutch._models.streaming import StreamingModel
-from hutch._models.transport import Events, PostRequest, join_url, sdk_events
+from hutch._models.transport import Events, JsonRequest, join_url, sdk_events
 from hutch._types.errors import ModelError
 from hutch._types.messages import ChatMessageStreamDelta
 
 Deltas = Generator[ChatMessageStreamDelta, None, None]
 
 DEFAULT_TIMEOUT_SECONDS = 600.0
-
-# Parameters that we add unasked, and how a server that lacks one says so.
-_DISPENSABLE = {
-    "stream_options": re.compile(r"stream_options|include_usage"),
-    "tool_choice": re.compile(r"tool[_ ]choice", re.IGNORECASE),
-    "stop": re.compile(r"""['"`]stop\\?['"`]|argument.{0,30}\bstop\b"""),
-    "stream": re.compile(
-        r"""['"`]stream\\?['"`]|to stream\b|support\w*[^.\n]{0,20}\bstream(ing)?\b"""
-        r"|\bstream(ing)?\b[^.\n]{0,20}\b(not|unsupported|disabled)\b",
-        re.IGNORECASE,
-    ),
-}
 
 
 class RemoteModel(StreamingModel, ApiModel):
@@ -44,6 +34,7 @@ class RemoteModel(StreamingModel, ApiModel):
     def __init__(self, model_id: str, api_key: str | None = None, **kwargs: Any) -> None:
         self._api_key = clean_key(api_key)
         self._refused: set[str] = set()
+        self._renamed: dict[str, str] = {}
         for name in kwargs.keys() & {"stream", "messages", "model"}:
             hint = "Give the agent stream_outputs=True." if name == "stream" else "hutch sets it."
             raise TypeError(f"{type(self).__name__} takes no argument {name!r}. {hint}")
@@ -72,7 +63,7 @@ class RemoteModel(StreamingModel, ApiModel):
     def _attempt(self, full_request: dict[str, Any], stops: list[str]) -> Deltas:
         failure = None
         while failure is None:
-            request = {name: value for name, value in full_request.items() if name not in self._refused}
+            request = self._as_accepted(full_request)
             try:
                 with closing(self._send(request)) as events:
                     deltas = self._read(events)
@@ -83,15 +74,29 @@ class RemoteModel(StreamingModel, ApiModel):
             except Exception as error:
                 if (fault := as_failure(error)) is None:
                     raise
-                if not self._do_without(fault, request):
+                if self._do_without(fault, request):
+                    self._apply_rate_limit()
+                else:
                     failure = self._explain(fault, request)
         raise failure  # Out here it has no context, where a client's exception might hold the key.
 
+    def _as_accepted(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        refused = self._refused
+        if "tool_choice" in refused and request.get("tool_choice") in ("none", {"type": "none"}):
+            refused = refused | {"tools", "parallel_tool_calls"}
+        return {
+            self._renamed.get(name, name): value for name, value in request.items() if name not in refused
+        }
+
     def _do_without(self, fault: RequestFailure, request: Mapping[str, Any]) -> bool:
-        """Whether the server refused a parameter that the user never asked for. If so, send it no more."""
+        """Whether the server refused a parameter that we added, or its old name. If so, send it no more."""
         if fault.status not in (400, 404, 422) or not fault.headers:
             return False
-        for name, complaint in _DISPENSABLE.items():
+        for old, new in RENAMED.items():
+            if old in request and old in fault.body and re.search(rf"(?i)\buse\W+{new}", fault.body):
+                self._renamed[old] = new
+                return True
+        for name, complaint in DISPENSABLE.items():
             if name in request and name not in self.kwargs and complaint.search(fault.body[:600]):
                 self._refused |= {name, "stream_options"} if name == "stream" else {name}
                 return True
@@ -155,24 +160,40 @@ class HttpModel(RemoteModel):
 
     @property
     def _create(self) -> Any:
-        method = self.client
+        return self._method_of(self.client)
+
+    def _method_of(self, client: Any) -> Any:
         for name in self._client_method.split("."):
-            method = getattr(method, name, None)
-        return method
+            client = getattr(client, name, None)
+        return client
+
+    def _send_by_client(self, request: dict[str, Any]) -> Events:
+        create, timeout = self._create, self.timeout
+        if isinstance(getattr(self.client, "max_retries", None), int) and hasattr(
+            self.client, "with_options"
+        ):
+            # Given no timeout, Anthropic's SDK refuses a large `max_tokens`.
+            timeout = timeout or self.client.timeout
+            if inspect.ismethod(create):  # A copy of the client would lose a wrapper that the user put on.
+                create = self._method_of(self.client.with_options(max_retries=0))
+        request = ({} if timeout is None else {"timeout": timeout}) | request
+        return sdk_events(create, _as_keywords(create, request))
 
     def _auth_headers(self) -> dict[str, str]:
         return {"authorization": f"Bearer {self._api_key}"} if self._api_key else {}
 
     def _send(self, request: dict[str, Any]) -> Events:
         if self.client is not None:
-            defaults = {} if self.timeout is None else {"timeout": self.timeout}
-            return sdk_events(self._create, defaults | request)
+            return self._send_by_client(request)
+        return self._fetch(self.api_base, self._path, request)
+
+    def _fetch(self, base: str, path: str, request: Mapping[str, Any]) -> Events:
         body = dict(request)
         headers = self._auth_headers() | self._headers | _lowered(body.pop("extra_headers", None))
-        url = join_url(self.api_base, self._path, self._query | (body.pop("extra_query", None) or {}))
+        url = join_url(base, path, self._query | (body.pop("extra_query", None) or {}))
         timeout = body.pop("timeout", None) or self.timeout or DEFAULT_TIMEOUT_SECONDS
         body |= body.pop("extra_body", None) or {}
-        return PostRequest(url, headers, body, timeout).events(self._http_client)
+        return JsonRequest(url, headers, body, timeout).events(self._http_client)
 
     def _key_advice(self) -> str:
         if self.client is not None:
@@ -204,6 +225,16 @@ def refuse_beside_client(kwargs: Mapping[str, Any], **settings: Any) -> None:
     if kwargs.get("client") is not None:
         for name in (name for name, value in settings.items() if value):
             raise TypeError(f"{name} has no effect beside client=. Set it on the client.")
+
+
+def _as_keywords(create: Any, request: dict[str, Any]) -> dict[str, Any]:
+    """What an SDK's method has no keyword for goes in its `extra_body`."""
+    known = inspect.signature(create).parameters
+    others = {name: value for name, value in request.items() if name not in known and name != "timeout"}
+    if not others or "extra_body" not in known or any(p.kind is p.VAR_KEYWORD for p in known.values()):
+        return request
+    keywords = {name: value for name, value in request.items() if name not in others}
+    return keywords | {"extra_body": others | (request.get("extra_body") or {})}
 
 
 def _lowered(headers: Mapping[str, str] | None) -> dict[str, str]:

@@ -8,11 +8,13 @@ import random
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
+from contextvars import ContextVar
 from typing import TypeVar
 
 from hutch._control.cancel import current_token
 from hutch._control.rate_limit import RateLimiter
 from hutch._models.failures import StreamCutOffError, TransientError, UnreachableError
+from hutch._models.quirks import WAIT_IN_BODY
 from hutch._types.errors import ModelError
 
 T = TypeVar("T")
@@ -24,6 +26,9 @@ LONGEST_RETRY_AFTER_SECONDS = 300.0
 # A server that has never answered is most likely a mistyped address, and the user is waiting to hear so.
 _FIRST_CONTACT_RETRIES = 2
 _FIRST_CONTACT_SECONDS = 3.0
+
+before_request: ContextVar[Callable[[], None]] = ContextVar("hutch_before_request", default=lambda: None)
+"""Waits for a turn under a limit that several models share. Every request calls it, retries too."""
 
 _logger = logging.getLogger("hutch.models")
 _jitter = random.Random()  # Not the global generator, which the user may have seeded.
@@ -43,6 +48,7 @@ class Retrier:
         self._has_connected = False
 
     def wait_for_slot(self) -> None:
+        before_request.get()()
         self._limiter.wait(self._per_second)
 
     def run(self, attempt: Callable[[], Generator[T, None, None]]) -> Generator[T, None, None]:
@@ -84,8 +90,8 @@ class Retrier:
         return error.retry_after * _jitter.uniform(1, 1.1)
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks the client to wait, given as a number or as a date."""
+def retry_after(headers: Mapping[str, str], body: str = "") -> float | None:
+    """The seconds that a response asks the client to wait, given as a number, as a date, or in its body."""
     from email.utils import mktime_tz, parsedate_tz
 
     lowered = {name.lower(): value for name, value in headers.items()}
@@ -99,4 +105,4 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
             seconds = max(mktime_tz(date) - time.time(), 0.0)
         if seconds >= 0:
             return seconds
-    return None
+    return float(found[1]) if (found := WAIT_IN_BODY.search(body)) else None

@@ -1,4 +1,4 @@
-"""One POST of JSON, answered by JSON or by server-sent events."""
+"""One POST of JSON, or a GET if there is no body, answered by JSON or by server-sent events."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class JsonObject(dict[str, Any]):
 
 
 @dataclass(repr=False)  # The headers hold the key.
-class PostRequest:
+class JsonRequest:
     url: str
     headers: Mapping[str, str]
     body: Mapping[str, Any]
@@ -49,14 +49,18 @@ class PostRequest:
         elif hasattr(timeout, "as_dict") and http_client is None:
             timeout = httpx2.Timeout(**timeout.as_dict())
         request = {
-            "content": json.dumps(self.body, ensure_ascii=False).encode(errors="replace"),
+            "method": "POST" if self.body else "GET",
+            "url": self.url,
+            "content": json.dumps(self.body, ensure_ascii=False).encode(errors="replace")
+            if self.body
+            else None,
             "headers": {"content-type": "application/json", **self.headers},
             "timeout": timeout,
             "follow_redirects": False,  # A user's client would take a key in `x-api-key` along.
         }
         if http_client is None or hasattr(http_client, "aclose"):
-            return from_async(_post_async(http_client, self.url, request))
-        return from_blocking(_post_blocking(http_client, self.url, request))
+            return from_async(_send_async(http_client, request))
+        return from_blocking(_send_blocking(http_client, request))
 
 
 def join_url(base: str, path: str, query: Mapping[str, Any]) -> str:
@@ -83,13 +87,13 @@ def sdk_events(create: Callable[..., Any], request: Mapping[str, Any]) -> Events
     return from_blocking(read())
 
 
-async def _post_async(client: Any, url: str, request: dict[str, Any]) -> AsyncGenerator[Any, None]:
+async def _send_async(client: Any, request: dict[str, Any]) -> AsyncGenerator[Any, None]:
     import asyncio
 
     import httpx2
 
     lent = contextlib.nullcontext(client) if client else clients_of(os.getpid()).borrowed()
-    async with lent as sender, sender.stream("POST", url, **request) as response:
+    async with lent as sender, sender.stream(**request) as response:
         if not _is_event_stream(response):
             await response.aread()
             for value in _whole_body(response):
@@ -108,8 +112,8 @@ async def _post_async(client: Any, url: str, request: dict[str, Any]) -> AsyncGe
                     yield _decode(event.data)
 
 
-def _post_blocking(client: Any, url: str, request: dict[str, Any]) -> Events:
-    with client.stream("POST", url, **request) as response:
+def _send_blocking(client: Any, request: dict[str, Any]) -> Events:
+    with client.stream(**request) as response:
         if _is_event_stream(response):
             yield from _event_values(response)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import queue
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -14,18 +15,32 @@ from hutch._control.threads import caller_loop, spawn
 from hutch._control.work import WorkCounter
 from hutch._memory.history import size_of
 from hutch._memory.state import ConversationState
+from hutch._models.caller import Losses
+from hutch._models.conversion import has_failed
 from hutch._run.actions.base import Actions, Steps
 from hutch._run.budget import BudgetTracker
 from hutch._run.publisher import Emitter
 from hutch._run.rules import AgentRules
 from hutch._types.errors import AgentGenerationError, ContextOverflowError
-from hutch._types.messages import ChatMessage, ChatMessageStreamDelta, MessageRole, copy_of, text_message
+from hutch._types.messages import (
+    ChatMessage,
+    ChatMessageStreamDelta,
+    MessageRole,
+    TokenUsage,
+    copy_of,
+    text_message,
+    text_of,
+)
 from hutch._types.steps import ActionStep, PlanningStep
 from hutch._values.secrets import redact
-from hutch._values.text import safe_str
+from hutch._values.text import cut_middle, printable, safe_str
 
 Replying = Generator[ChatMessageStreamDelta, None, ChatMessage]
 
+_logger = logging.getLogger("hutch.models")
+
+_UNSEEN_IMAGES = "The model did not see the images in its prompt: it takes none, or its server refused them."
+_TRIES = 3
 _COPIED_MESSAGES = 16
 _FULL = 0.8
 """The share of the context window at which history is compacted. The rest is for the reply."""
@@ -39,17 +54,43 @@ class ModelAsker:
     budget: BudgetTracker
     emit: Emitter
     work: WorkCounter
+    caveat: str | None = None
+    """What the user must know of this run's answer."""
 
     def ask(self, step: ActionStep | PlanningStep, **options: Any) -> Steps[ChatMessage]:
         """The model's reply to the memory and the step's `request`, to which any notices are added."""
         request = "\n\n".join(filter(None, [*self.state.notices, step.request])) or None
         messages = [text_message(MessageRole.USER, request)] if request else []
-        reply = yield from self._ask_within_context(step, messages, options)
-        step.request, self.state.notices = request, []
-        cost = self.agent.model().cost(reply.counted_usage)
+        for _ in range(_TRIES):
+            losses = Losses()
+            reply = yield from self._ask_within_context(step, messages, {**options, "losses": losses})
+            if losses.images and self.caveat is None:
+                self.caveat = _UNSEEN_IMAGES
+                _logger.warning(_UNSEEN_IMAGES)
+            cost = self._charge(reply, losses.replies)
+            if is_usable(reply):
+                step.request, self.state.notices = request, []
+            yield self.emit(events.ModelReplied, message=reply, cost=cost)
+            if is_usable(reply):
+                return reply
+            if reply.finish_reason == "refusal":
+                said = f" It said: {_quoted(text_of(reply))}" if text_of(reply) else ""
+                raise AgentGenerationError(f"The model refused, or its provider filtered the reply.{said}")
+        reason = _quoted(str(reply.finish_reason))
+        raise AgentGenerationError(
+            f"The model's reply ended with {reason!r} {_TRIES} times, and was not used."
+        )
+
+    def _charge(self, reply: ChatMessage, unused: list[ChatMessage]) -> float | None:
+        """The reply's usage and cost come to include those of the unused replies before it."""
+        costs = [self.agent.model().cost(one.counted_usage) for one in (reply, *unused)]
+        for one in unused:
+            counted = _total(reply.counted_usage, one.counted_usage)
+            reply.token_usage = _total(reply.token_usage, one.token_usage)
+            reply.estimated_usage = None if counted == reply.token_usage else counted
+        cost = None if costs[0] is None else sum(filter(None, costs), 0.0)
         self.budget.charge(reply, cost)
-        yield self.emit(events.ModelReplied, message=reply, cost=cost)
-        return reply
+        return cost
 
     def _ask_within_context(
         self, step: ActionStep | PlanningStep, request: list[ChatMessage], options: dict[str, Any]
@@ -61,7 +102,7 @@ class ModelAsker:
             prompt = self._prompt(request)
         while True:
             step.model_input_messages = prompt
-            self.emit(events.ModelCalled, messages=prompt)
+            self.emit(events.ModelCalled, messages=prompt, provider=self.agent.model().provider_name)
             try:
                 reply = yield from self._call(prompt, options)
             except ContextOverflowError as overflow:
@@ -115,6 +156,18 @@ class ModelAsker:
                     cause = redact(safe_str(error)) or type(error).__name__
                     raise AgentGenerationError(f"The model call failed: {cause}") from error
                 yield self.emit(events.ModelDelta, delta=delta)
+
+
+def is_usable(reply: ChatMessage) -> bool:
+    return reply.finish_reason != "refusal" and not has_failed(reply)
+
+
+def _quoted(text: str) -> str:
+    return printable(cut_middle(" ".join(redact(text).split()), 400))
+
+
+def _total(one: TokenUsage | None, other: TokenUsage | None) -> TokenUsage | None:
+    return one + other if one and other else one or other
 
 
 def _on_another_thread(pieces: Replying) -> Replying:

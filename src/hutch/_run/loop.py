@@ -20,7 +20,7 @@ from hutch._parsing.repeats import repeated_failure_note
 from hutch._prompts import notices
 from hutch._run.actions.base import Action, Actions, Steps
 from hutch._run.answers import AnswerRejected
-from hutch._run.ask import ModelAsker
+from hutch._run.ask import ModelAsker, is_usable
 from hutch._run.conversation import Conversation, StoppedStep
 from hutch._run.publisher import Emitter
 from hutch._run.rules import AgentRules
@@ -110,10 +110,21 @@ class ReactLoop:
 
     def ask(self, step: ActionStep | PlanningStep, **options: Any) -> Steps[ChatMessage]:
         reply = self.unfinished.reply if self.unfinished else None
-        if reply is None:
+        if reply is None or not is_usable(reply):
             reply = yield from self.model.ask(step, **options)
         step.model_output_message, step.token_usage = reply, reply.token_usage
         return reply
+
+    def _ask_for_text(self, step: ActionStep | PlanningStep, **options: Any) -> Steps[ChatMessage]:
+        """Tools open the prompt that a provider caches, so they are sent even when none may be called."""
+        tools = self.actions.request_options(self.toolbox).get("tools")
+        if tools and self.agent.model().can_forbid_calls:
+            reply = yield from self.ask(step, tools=tools, forbids_calls=True, **options)
+            called = {call.function.name for call in reply.tool_calls or ()}
+            if not called or (isinstance(step, ActionStep) and "final_answer" in called):
+                return reply
+            self.unfinished = None  # Some servers, such as Ollama, take no notice of `tool_choice`.
+        return (yield from self.ask(step, **options))
 
     def _take_up_changed_tools(self) -> None:
         if (toolbox := self.agent.toolbox()) is not self.toolbox:
@@ -128,7 +139,7 @@ class ReactLoop:
     def _plan(self, number: int, request: str) -> Steps[PlanningStep]:
         step = PlanningStep(request=request)
         yield self.emit(events.StepStarted, step_number=number, kind="planning")
-        reply = yield from self.ask(step, stop_sequences=PLAN_STOPS)
+        reply = yield from self._ask_for_text(step, stop_sequences=PLAN_STOPS)
         step.plan = strip_reasoning(text_of(reply))
         return step
 
@@ -158,7 +169,7 @@ class ReactLoop:
             reply = step.model_output_message = provide(task or "")
             step.token_usage = reply.token_usage
         else:
-            reply = yield from self.ask(step)
+            reply = yield from self._ask_for_text(step)
         step.model_output = text_of(reply)
         step.action_output = self.actions.best_guess(reply)
         step.error = AgentMaxStepsError("Reached max steps.")

@@ -249,8 +249,9 @@ class Run:
         steps: Any = StepsToConvert(list(conversation.state.memory.steps), full_steps)
         timing = Timing(began, time.time())
         self.ending = ending
+        reason = ending.reason or self.loop.model.caveat
         self.result = RunResult(
-            ending.output, ending.state, steps, timing=timing, run_id=self.id, reason=ending.reason, **shared
+            ending.output, ending.state, steps, timing=timing, run_id=self.id, reason=reason, **shared
         )
         if announce:
             try:

@@ -127,7 +127,12 @@ def _work_text(batch: list[events.Event]) -> str:
 def _answer(active: ActiveRun, body: ChatRequest) -> tuple[str, str, Json]:
     """The text, the reason for its end, and the usage."""
     result = active.result
-    if result is None or result.state not in ("success", "max_steps_error") or result.reason:
+    has_guess = (
+        result is not None
+        and result.state == "max_steps_error"
+        and (result.output is not None or not result.reason)
+    )
+    if result is None or not (result.state == "success" or has_guess):
         raise _failure(active.id, result)
     if png := as_png(result.output):
         text = f"![answer](data:image/png;base64,{base64.b64encode(png).decode()})"

@@ -55,9 +55,13 @@ def code_ending(event: events.CodeFinished) -> Attributes:
     return {"hutch.step.rolled_back": event.rolled_back}
 
 
-def chat(model_id: str | None) -> tuple[str, Attributes]:
+def chat(model_id: str | None, provider: str | None) -> tuple[str, Attributes]:
     name = f"chat {model_id}" if model_id else "chat"
-    return name, {"gen_ai.operation.name": "chat", "gen_ai.request.model": model_id}
+    return name, {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": provider,
+        "gen_ai.request.model": model_id,
+    }
 
 
 def chat_ending(event: events.ModelReplied) -> Attributes:

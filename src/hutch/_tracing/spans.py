@@ -89,7 +89,9 @@ class RunTracer:
                 if run.chat is not None:  # Nothing else makes a step ask twice.
                     run.chat.fail("ContextOverflowError", "The prompt was too long, and was shortened.")
                     run.chat.end(event)
-                run.chat = self._start(conventions.chat(run.model_id), step, event, SpanKind.CLIENT)
+                run.chat = self._start(
+                    conventions.chat(run.model_id, event.provider), step, event, SpanKind.CLIENT
+                )
                 run.chat.content(conventions.prompt_content, event.messages)
             case events.ModelReplied():
                 _model_replied(run, event)

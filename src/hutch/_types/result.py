@@ -31,7 +31,7 @@ class RunResult(Generic[Output]):
     `state` is "success", "max_steps_error", "budget_exceeded" or "awaiting_approval"; on the `result`
     of an exception it may also be "cancelled" or "error". `cost` is in US dollars, or None if a price
     is unknown. `files` are those that the code wrote, and `calls` those that wait for approval.
-    `reason` says why a run stopped short.
+    `reason` says why a run stopped short, or else that its model did not see its images.
     """
 
     output: Output

@@ -1,0 +1,103 @@
+"""Where providers differ, as data. Each entry names its source; a bare path is in that provider's SDK."""
+
+from __future__ import annotations
+
+import re
+
+
+def _any_of(*wordings: str) -> re.Pattern[str]:
+    return re.compile("|".join(wordings), re.IGNORECASE)
+
+
+# openai/types/chat/chat_completion.py, anthropic/types/message.py, and for other providers
+# https://github.com/BerriAI/litellm/blob/main/litellm/litellm_core_utils/core_helpers.py
+_WORDS_FOR_ENDING = {
+    "stop": "stop end_turn stop_sequence complete completed eos eos_token",
+    "tool_calls": "tool_calls tool_call tool_use function_call",
+    "length": "length max_tokens model_length model_context_window_exceeded pause_turn",
+    "refusal": "refusal content_filter content_filtered guardrail_intervened error_toxic sensitive safety "
+    "recitation blocklist prohibited_content spii image_safety image_prohibited_content",
+}
+ENDINGS = {word: ending for ending, words in _WORDS_FOR_ENDING.items() for word in words.split()}
+
+OVERFLOW = _any_of(
+    # https://github.com/BerriAI/litellm/blob/main/litellm/litellm_core_utils/exception_mapping_utils.py
+    r"context[ _]?(length|window|size|limit)[ _]?(has been |is |was )?exceeded",
+    r"exceed\w*[^.\n]{0,60}context[ _](length|window|size|limit)",
+    r"maximum (context|prompt|input) (length|limit)|(prompt|input) (is )?too long",
+    r"(longer|greater|larger) than[^.\n]{0,40}(context|model length)",
+    r"context length (is|of) only|too large for model with",
+    r"input tokens exceed|too many (input )?tokens:",
+    r"reduce the length of the messages|tokens \+ `max_new_tokens` must be",
+    r"`inputs` must have less than|exceeded model token limit|request_too_large",
+    # DashScope: https://github.com/anomalyco/opencode/pull/45834
+    r"range of input length should be",
+    # Poolside: https://github.com/earendil-works/pi/issues/4943
+    # Volcano Engine: https://github.com/langgenius/dify/issues/32221
+    r"(input|prompt) (length|token count)[^\n]{0,40}exceeds",
+)
+
+# A 429 that no wait can mend: https://github.com/Aider-AI/aider/issues/1880
+ABOVE_WHOLE_RATE = _any_of(r"request too large for")
+
+# Gemini names its wait in the body alone: https://github.com/googleapis/python-genai/pull/2114
+WAIT_IN_BODY = re.compile(r"retryDelay\W{1,8}(\d{1,9}(?:\.\d+)?)s")
+
+# Groq answers 400 to a call that the model wrote badly: https://github.com/huggingface/smolagents/issues/1119
+BAD_TOOL_CALL = "tool_use_failed"
+
+# Parameters that we add unasked, and how a server that lacks one says so.
+DISPENSABLE = {
+    "stream_options": re.compile(r"stream_options|include_usage"),
+    "tool_choice": _any_of(r"tool[_ ]choice"),
+    "stop": re.compile(r"""['"`]stop\\?['"`]|argument.{0,30}\bstop\b"""),
+    "stream": _any_of(
+        r"""['"`]stream\\?['"`]|to stream\b|support\w*[^.\n]{0,20}\bstream(ing)?\b""",
+        r"\bstream(ing)?\b[^.\n]{0,20}\b(not|unsupported|disabled)\b",
+    ),
+}
+
+# Reasoning models refuse the old name, and give the new: openai/types/chat/completion_create_params.py
+RENAMED = {"max_tokens": "max_completion_tokens"}
+
+# The first match is the default `max_tokens`. From version 5 Claude thinks unasked, within that limit.
+# https://github.com/BerriAI/litellm/blob/main/model_prices_and_context_window.json
+CLAUDE_MAX_TOKENS = (
+    (re.compile(r"claude-(instant|[23])"), 8_192),
+    (re.compile(r"claude-([a-z]+-)?4"), 32_000),
+    (re.compile(r"claude-"), 64_000),
+    (re.compile(""), 8_192),
+)
+
+# Anthropic's limits are 2,000 pixels a side once a request has over 20 images, and 32 MB for them all.
+# https://platform.claude.com/docs/en/build-with-claude/vision
+IMAGE_SIDE = 2_000
+IMAGE_BYTES = 1_500_000
+
+# Ollama drops the oldest messages of a long prompt, unless its own API is told `truncate: false`.
+# https://github.com/ollama/ollama/pull/17944
+OLLAMA_PORT = 11434
+
+# From a class, host or LiteLLM prefix, to `gen_ai.provider.name`.
+# https://opentelemetry.io/docs/specs/semconv/gen-ai/gen-ai-spans
+TELEMETRY_NAMES = {
+    "AzureOpenAIModel": "azure.ai.openai",
+    "OpenAIModel": "openai",
+    "AnthropicModel": "anthropic",
+    "InferenceClientModel": "huggingface",
+    "OllamaModel": "ollama",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}

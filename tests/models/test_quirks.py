@@ -1,0 +1,363 @@
+"""What today's providers do, played by the scripted server. The sources are in `_models/quirks.py`."""
+
+import base64
+import io
+import itertools
+import json
+import random
+
+import pytest
+from support.agents import call, code
+from support.model_server import Failure, ModelServer, Raw, Reply, chunk, completion
+from support.needs import need_module
+
+import hutch
+from hutch import (
+    AgentGenerationError,
+    AnthropicModel,
+    ChatMessage,
+    ContextOverflowError,
+    ModelError,
+    OpenAIModel,
+)
+from hutch._batch.meter import Meter
+from hutch._control.cancel import CancelToken
+from hutch._models.caller import ModelCaller
+from hutch._models.images import image_url
+from hutch._models.resolve import resolve_model
+from hutch._worker.png import encode_png
+from hutch.testing import ScriptedModel
+
+HELLO = [ChatMessage("user", "Hello")]
+ANSWER = call("final_answer", answer="42")  # Both kinds of agent read this.
+UNUSED = "http://127.0.0.1/v1"
+
+dialects = pytest.mark.parametrize("dialect", [OpenAIModel, AnthropicModel])
+kinds = pytest.mark.parametrize("kind", [hutch.CodeAgent, hutch.ToolCallingAgent])
+streams = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+
+
+def run(model, tools=(), kind=hutch.ToolCallingAgent, streamed=False, images=None, **options):
+    with kind(list(tools), model, verbosity_level=-1, stream_outputs=streamed, **options) as agent:
+        return agent.run("Count the herons.", images=images, return_full_result=True)
+
+
+@pytest.fixture
+def pay():
+    def pay(invoice: int) -> None:
+        """Pay an invoice."""
+        pay.paid.append(invoice)
+
+    pay.paid = []
+    return pay
+
+
+@dialects
+@kinds
+@streams
+def test_a_refusal_runs_nothing_and_ends_the_run(dialect, kind, streamed, pay):
+    with (
+        ModelServer([Reply(call("pay", invoice=7), finish="refusal")]) as server,
+        pytest.raises(AgentGenerationError, match="refused") as caught,
+    ):
+        run(dialect("m", server.url), [pay], kind, streamed)
+    assert (pay.paid, len(server.requests), caught.value.result.token_usage.total_tokens) == ([], 1, 18)
+
+
+@pytest.mark.parametrize("options", [{"planning_interval": 1}, {"max_steps": 1}])
+def test_a_refusal_is_no_plan_and_no_last_answer(options):
+    refusal = ChatMessage("assistant", "No.", finish_reason="content_filter")
+    script = [refusal] if "planning_interval" in options else ["Hm.", refusal]
+    with pytest.raises(AgentGenerationError, match=r"It said: No\."):
+        run(ScriptedModel(script), **options)
+
+
+def test_a_refused_run_asks_again_when_resumed(tmp_path, pay):
+    model = ScriptedModel([ChatMessage("assistant", call("pay", invoice=7), finish_reason="refusal"), ANSWER])
+    with hutch.ToolCallingAgent([pay], model, verbosity_level=-1, store=tmp_path / "runs.db") as agent:
+        with pytest.raises(AgentGenerationError) as caught:
+            agent.run("Pay.")
+        assert (agent.resume(caught.value.result.run_id), pay.paid) == ("42", [])
+
+
+@dialects
+@kinds
+@streams
+def test_a_reply_with_an_unknown_ending_is_paid_for_and_not_run(dialect, kind, streamed, pay):
+    with ModelServer([Reply(call("pay", invoice=7), finish="schema_enforcement_failed"), ANSWER]) as server:
+        result = run(dialect("m", server.url), [pay], kind, streamed)
+    assert (result.output, pay.paid, result.token_usage.total_tokens) == ("42", [], 36)
+
+
+@streams
+@pytest.mark.filterwarnings("ignore:::litellm.*", "ignore:::pydantic.*")
+@pytest.mark.parametrize("by_litellm", [False, True])
+def test_an_unknown_ending_that_persists_is_named(by_litellm, streamed):
+    broken = Reply(ANSWER, finish="insufficient_system_resource")
+    with ModelServer(itertools.repeat(broken)) as server:
+        model = OpenAIModel("m", server.url)
+        if by_litellm:
+            need_module("litellm")
+            model = hutch.LiteLLMModel("openai/m", server.url, "key")
+        with pytest.raises(AgentGenerationError, match="insufficient_system_resource"):
+            run(model, streamed=streamed)
+    assert len(server.requests) == 3
+
+
+@streams
+def test_a_call_that_the_server_could_not_parse_is_the_model_s_mistake(streamed):
+    error = {
+        "message": "Failed.",
+        "code": "tool_use_failed",
+        "failed_generation": '{"name": "final_answer", "ar',
+    }
+    with ModelServer([Raw({"error": error}, 400), ANSWER]) as server:
+        assert run(OpenAIModel("m", server.url), streamed=streamed).output == "42"
+    assert error["failed_generation"] in server.requests[1].text
+
+
+def opened(url):
+    return need_module("PIL.Image").open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+
+
+@pytest.mark.parametrize("form", ["image", "bytes", "url", "agent image", "stored"])
+def test_a_photo_is_sent_upright(form):
+    pillow, file = need_module("PIL.Image"), io.BytesIO()
+    exif = pillow.Exif()
+    exif[0x0112] = 6
+    pillow.new("RGB", (40, 30)).save(file, "JPEG", exif=exif)
+    data = file.getvalue()
+    forms = {
+        "image": pillow.open(file),
+        "bytes": data,
+        "url": f"data:image/jpeg;base64,{base64.b64encode(data).decode()}",
+        "agent image": hutch.AgentImage(data),
+        "stored": encode_png(pillow.open(io.BytesIO(data))),
+    }
+    sent = opened(image_url(forms[form]))
+    assert (sent.size, dict(sent.getexif())) == ((30, 40), {})
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "1", "I;16", "CMYK", "F"])
+def test_a_long_picture_is_scaled_and_the_original_is_kept(mode):
+    image = need_module("PIL.Image").new(mode, (9000, 90))
+    assert opened(image_url(image)).size == opened(image_url(encode_png(image))).size == (2000, 20)
+    assert image.size == (9000, 90)
+
+
+def test_a_heavy_picture_goes_as_a_jpeg():
+    noise = need_module("PIL.Image").frombytes("RGBA", (800, 800), random.Random(0).randbytes(800 * 800 * 4))
+    url = image_url(noise)
+    assert (opened(url).format, opened(url).size, len(url) < 2_100_000) == ("JPEG", (800, 800), True)
+
+
+@pytest.mark.parametrize("text_only", [False, True])
+def test_a_run_says_that_its_picture_was_not_seen(text_only, caplog):
+    images = [need_module("PIL.Image").new("RGB", (2, 2))]
+    with ModelServer(
+        [*[Failure(400, "Images are not supported")] * (not text_only), ANSWER, ANSWER]
+    ) as server:
+        result = run(OpenAIModel("m", server.url, flatten_messages_as_text=text_only), images=images)
+        assert run(OpenAIModel("m", server.url), images=images).reason is None
+    assert result.state == "success"
+    assert "did not see the images" in result.reason
+    assert result.reason in caplog.text
+
+
+def ollama(window, steps):
+    """Drops the oldest messages of a prompt that does not fit, unless it is told not to."""
+
+    def tokens(messages):
+        return sum(len(message["content"]) for message in messages) // 3
+
+    def answer(request):
+        if request.path == "/api/ps":
+            return Raw({"models": [{"name": "m:latest", "context_length": window}] if loaded else []})
+        loaded.append(True)
+        fits = tokens(request.body["messages"]) <= window
+        if request.path == "/api/chat":
+            assert request.body["truncate"] is False
+            return (
+                Raw({"done": True})
+                if fits
+                else Raw({"error": "input length exceeds the context length"}, 400)
+            )
+        return Reply(steps.pop(0) if fits else call("final_answer", answer="What task?"), usage=None)
+
+    loaded = []
+    return ModelServer(itertools.repeat(answer), is_ollama=True)
+
+
+@streams
+def test_ollama_never_gets_a_prompt_that_it_would_cut(streamed):
+    steps = [*(code(f"print('{letter} ' * 2500)") for letter in "abcd"), ANSWER]
+    with ollama(4096, steps) as server:
+        model = resolve_model("ollama:m", api_base=server.root)
+        assert run(model, kind=hutch.CodeAgent, streamed=streamed).output == "42"
+    assert ModelCaller(model).context_window == 4096
+    assert "context_window" not in model.to_dict()
+
+
+def test_a_first_prompt_beyond_ollama_s_window_names_the_setting():
+    with ollama(10, []) as server, pytest.raises(AgentGenerationError, match="OLLAMA_CONTEXT_LENGTH"):
+        run(resolve_model("ollama:m", api_base=server.root))
+
+
+def test_a_short_prompt_needs_no_trial_on_ollama():
+    with ollama(4096, ["one", "two"]) as server:
+        model = resolve_model("ollama:m", api_base=server.root)
+        assert [model.generate(HELLO).content for _ in range(2)] == ["one", "two"]
+    assert [request.path for request in server.requests].count("/api/chat") == 1
+
+
+@streams
+@pytest.mark.parametrize(
+    ("more", "counts"),
+    [
+        ({"total_tokens": 5110}, (100, 5010, 0)),
+        ({"prompt_tokens_details": {"cache_write_tokens": 90}}, (100, 10, 90)),
+        ({"cache_creation_input_tokens": 900, "total_tokens": 1010}, (1000, 10, 900)),
+    ],
+)
+def test_every_billed_token_is_counted(more, counts, streamed):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, **more}
+    message = {"content": ANSWER}
+    body = [chunk(message, "stop"), chunk(usage=usage)] if streamed else completion(message, usage=usage)
+    with ModelServer([Raw(body)]) as server:
+        used = run(OpenAIModel("m", server.url), streamed=streamed).token_usage
+    assert (used.input_tokens, used.output_tokens, used.cache_write_tokens) == counts
+
+
+def test_a_server_that_ends_no_stream_is_asked_twice_only_once(pay):
+    stream = Raw(
+        [chunk({"content": "Hm"}), chunk(usage={"prompt_tokens": 11, "completion_tokens": 7}), "[DONE]"]
+    )
+    with ModelServer([stream, call("pay", invoice=7), ANSWER]) as server:
+        result = run(OpenAIModel("gpt-4o", server.url), [pay], streamed=True)
+    assert [request.body.get("stream") for request in server.requests] == [True, None, None]
+    assert result.token_usage.total_tokens == 3 * 18
+    assert result.cost == pytest.approx(3 * (11 * 2.5 + 7 * 10) / 10**6)
+
+
+@dialects
+def test_a_stream_that_breaks_off_is_paid_for(dialect):
+    with ModelServer([Reply("Half of", cut="drop"), ANSWER]) as server:
+        used = run(dialect("m", server.url), streamed=True).token_usage
+    assert (used.input_tokens > 11, used.output_tokens > 7) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        Failure(400, "Range of input length should be [1, 129024]"),
+        Failure(400, "Input length 131393 exceeds the maximum allowed input length of 131040 tokens."),
+        Failure(400, "Input length 9 exceeds the maximum length 8"),
+        Failure(400, "The maximum input length is 8192 tokens"),
+        Failure(400, "You passed this model's maximum context limit"),
+        Failure(429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 61337."),
+    ],
+)
+def test_an_overflow_is_known_and_not_sent_again(failure):
+    with ModelServer([failure]) as server, pytest.raises(ContextOverflowError):
+        OpenAIModel("m", server.url).generate(HELLO)
+    assert len(server.requests) == 1
+
+
+def test_the_wait_in_an_error_s_body_is_kept(monkeypatch):
+    waits = []
+    monkeypatch.setattr(CancelToken, "sleep", lambda _, seconds: waits.append(seconds))
+    error = {
+        "message": "You exceeded your current quota. Please retry in 20.4s.",
+        "details": [{"retryDelay": "20s"}],
+    }
+    with ModelServer([Raw(json.dumps([{"error": error}]), 429), "done"]) as server:
+        assert OpenAIModel("m", server.url).generate(HELLO).content == "done"
+    assert [20 <= wait <= 22 for wait in waits] == [True]
+
+
+def test_x_should_retry_overrules_the_status():
+    script = [
+        Failure(400, headers={"X-Should-Retry": "true"}),
+        Failure(500, headers={"x-should-retry": "false"}),
+    ]
+    with ModelServer(script) as server, pytest.raises(ModelError) as caught:
+        OpenAIModel("m", server.url).generate(HELLO)
+    assert (caught.value.status, len(server.requests)) == (500, 2)
+
+
+def test_every_request_of_a_batch_takes_a_turn(tmp_path, monkeypatch):
+    turns = []
+    monkeypatch.setattr(Meter, "reserve", lambda _: turns.append(1))
+    with ModelServer([Failure(503), Failure(400, "No tool_choice here"), ANSWER, "later"]) as server:
+        model = OpenAIModel("m", server.url)
+        with hutch.ToolCallingAgent([], model, verbosity_level=-1) as agent:
+            hutch.run_batch(agent, ["Go."], tmp_path / "out.jsonl", requests_per_minute=1, progress=False)
+        model.generate(HELLO)
+    assert (len(turns), len(server.requests)) == (3, 4)
+
+
+@pytest.mark.parametrize(("dialect", "sdk"), [(OpenAIModel, "OpenAI"), (AnthropicModel, "Anthropic")])
+def test_a_client_takes_any_parameter_and_adds_no_retries(dialect, sdk):
+    settings = {"temperature": 0.2, "top_k": 3, "max_tokens": 32_000}
+    with ModelServer(itertools.repeat(Failure(503, headers={"retry-after-ms": "1"}))) as server:
+        client = getattr(need_module(sdk.lower()), sdk)(base_url=server.root, api_key="key")
+        with pytest.raises(ModelError, match="Tried 2 times"):
+            dialect("m", client=client, max_retries=1, **settings).generate(HELLO)
+    assert (len(server.requests), client.max_retries) == (2, 2)
+    assert settings.items() <= server.requests[0].body.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"),
+    [
+        ("claude-3-5-haiku-latest", 8192),
+        ("claude-opus-4-1", 32_000),
+        ("claude-sonnet-5", 64_000),
+        ("m", 8192),
+    ],
+)
+def test_claude_has_room_to_think(name, tokens):
+    with ModelServer(["ok"]) as server:
+        AnthropicModel(name, server.url).generate(HELLO)
+    assert server.requests[0].body["max_tokens"] == tokens
+
+
+def test_max_tokens_takes_the_name_that_the_server_asks_for():
+    words = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    with ModelServer([Failure(400, words), "one", "two"]) as server:
+        model = OpenAIModel("m", server.url, max_tokens=9)
+        assert [model.generate(HELLO).content for _ in range(2)] == ["one", "two"]
+    assert [(r.body.get("max_tokens"), r.body.get("max_completion_tokens")) for r in server.requests[1:]] == [
+        (None, 9)
+    ] * 2
+
+
+@dialects
+def test_tools_go_in_every_request(dialect, pay):
+    with ModelServer(["A plan.", Reply(calls=[("pay", {"invoice": 7})]), "A guess."]) as server:
+        assert run(dialect("m", server.url), [pay], planning_interval=5, max_steps=1).output == "A guess."
+    plan, action, last = (request.body for request in server.requests)
+    assert plan["tools"] == action["tools"] == last["tools"]
+    assert ["none" in str(body["tool_choice"]) for body in (plan, action, last)] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "first", [Reply(calls=[("pay", {"invoice": 7})]), Failure(400, "No tool_choice here")]
+)
+def test_a_plan_is_asked_for_without_tools_if_calls_cannot_be_forbidden(first, pay):
+    with ModelServer([first, "A plan.", ANSWER]) as server:
+        run(OpenAIModel("m", server.url), [pay], planning_interval=5)
+    assert ("tools" in server.requests[1].body, pay.paid) == (False, [])
+    assert "A plan." in server.requests[2].text
+
+
+def test_providers_have_their_names_in_traces():
+    models = [
+        OpenAIModel("m", UNUSED),
+        OpenAIModel("m", "https://api.x.ai/v1"),
+        hutch.AzureOpenAIModel("m", UNUSED),
+        AnthropicModel("m", UNUSED),
+        ScriptedModel([]),
+    ]
+    names = ["openai", "x_ai", "azure.ai.openai", "anthropic", "ScriptedModel"]
+    assert [ModelCaller(model).provider_name for model in models] == names
