@@ -19,7 +19,7 @@ from hutch._values.decoding import DecodingError, decode
 logger = logging.getLogger("hutch")
 
 _MAX_BYTES = 8 * 2**20
-_KEYS = {"command", "args", "env", "cwd", "url", "headers", "transport"}
+_KEYS = {"command", "args", "env", "cwd", "url", "headers", "transport", "oauth"}
 _OTHER_SPELLINGS = {"type": "transport", "transporttype": "transport", "serverurl": "url", "httpurl": "url"}
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.S)
@@ -93,6 +93,8 @@ def _read_server(name: str, entry: Any) -> McpServerConfig | None:
     timeout = options.pop("timeout", None)
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise ValueError('"timeout" must be a number of seconds above 0.')
+    if options.get("oauth") == {}:
+        options["oauth"] = True
     if unknown := sorted(
         key for key, value in options.items() if key not in {*_KEYS, "description"} and value
     ):

@@ -175,7 +175,7 @@ def _first_cause(error: BaseException) -> BaseException:
 class McpConnection:
     def __init__(self, server: McpServerConfig, connect_timeout: float) -> None:
         self.server = server
-        self._connect_timeout = connect_timeout
+        self._connect_timeout = connect_timeout + server.sign_in_seconds
         self._session: _McpSession | None = None
         self._lock = asyncio.Lock()
         self._is_closed = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
@@ -16,6 +17,7 @@ from pydantic import ValidationError
 logger = logging.getLogger("hutch")
 
 _MAX_PAGES = 1000
+_PEEK_SECONDS = 5
 _DISPENSABLE = ("outputSchema", "icons", "execution", "_meta")
 _READ_ONLY = ToolAnnotations(read_only_hint=True)
 
@@ -93,10 +95,11 @@ async def _has_resources(client: Client) -> bool:
     if client.server_capabilities.resources is None:
         return False
     try:
-        page = await client.list_resources()
-        return bool(page.resources or page.next_cursor or await _templates(client))
-    except (MCPError, ValidationError):  # That is no reason to lose its tools.
-        return False
+        async with asyncio.timeout(_PEEK_SECONDS):
+            page = await client.list_resources()
+            return bool(page.resources or page.next_cursor or await _templates(client))
+    except Exception as error:  # That is no reason to lose its tools.
+        return isinstance(error, TimeoutError)  # A slow list is likely a long one.
 
 
 async def _resources(client: Client) -> list[Any]:

@@ -13,13 +13,22 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 from urllib.parse import urlsplit
 
+from hutch._tools.mcp.oauth_settings import SIGN_IN_SECONDS, OAuthSettings
 from hutch._values.secrets import HIDDEN, redact, secrets_of
 
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "streamable-http", "streamablehttp": "streamable-http"}
 _OPTIONS = {
     "stdio": {"command", "args", "env", "cwd", "encoding", "encoding_error_handler"},
-    "sse": {"url", "headers", "auth", "timeout", "sse_read_timeout"},
-    "streamable-http": {"url", "headers", "auth", "timeout", "sse_read_timeout", "terminate_on_close"},
+    "sse": {"url", "headers", "auth", "oauth", "timeout", "sse_read_timeout"},
+    "streamable-http": {
+        "url",
+        "headers",
+        "auth",
+        "oauth",
+        "timeout",
+        "sse_read_timeout",
+        "terminate_on_close",
+    },
 }
 _MAX_EVENT_BYTES = 64 * 2**20  # The SDK's 1 MB is less than a screenshot.
 _LOST_SESSION = re.compile(rb"valid session|session not found|server not initialized", re.I)
@@ -64,6 +73,11 @@ class McpServerConfig:
             return f"MCP server '{self.name or os.path.basename(self.options['command'])}'"
         return f"MCP server at {urlsplit(self.options['url']).netloc.rpartition('@')[2]}"
 
+    @property
+    def sign_in_seconds(self) -> float:
+        """How much longer connecting may take, since it may wait for a person."""
+        return SIGN_IN_SECONDS if "oauth" in self.options else 0
+
     def redact(self, text: str) -> str:
         """`text` without the keys that the server was given."""
         url = self.options.get("url", "")
@@ -76,7 +90,8 @@ class McpServerConfig:
             *(argument.partition("=")[::2] for argument in arguments),
         ]
         text = text.replace(url, HIDDEN) if url else text
-        return redact(text, (key for name, value in named for key in secrets_of(name, value)))
+        tokens = tuple(self.options["oauth"].secrets) if "oauth" in self.options else ()
+        return redact(text, [*tokens, *(key for name, value in named for key in secrets_of(name, value))])
 
     @asynccontextmanager
     async def streams(self, stderr: IO[str]) -> AsyncIterator[Any]:
@@ -91,6 +106,10 @@ class McpServerConfig:
                 yield streams
             return
         url, headers, auth = options["url"], options.get("headers"), options.get("auth")
+        if "oauth" in options:
+            from hutch._tools.mcp.oauth import provider_for
+
+            auth = provider_for(url, self.label, options["oauth"])
         # A quiet stream is no fault: each call has a limit of its own.
         connect, read = _seconds(options.get("timeout", 30)), _seconds(options.get("sse_read_timeout"))
         if self.transport == "sse":
@@ -129,7 +148,9 @@ async def _notice_lost_session(response: Any) -> None:
 async def _check_access(response: Any) -> None:
     # The SDK reports this as an unspecified error of the server.
     if response.status_code == 401:
-        raise PermissionError("it answered 401 Unauthorized: check the key in its 'headers'")
+        raise PermissionError(
+            "it answered 401 Unauthorized: check the key in its 'headers', or set 'oauth' to true to sign in"
+        )
 
 
 def _seconds(value: Any) -> Any:
@@ -161,6 +182,10 @@ def _check_options(transport: str, options: dict[str, Any]) -> None:
         options.update(command=os.fspath(options["command"]), args=list(map(str, options.get("args", ()))))
     elif not str(options.get("url")).lower().startswith(("http://", "https://")):
         raise ValueError("An MCP server needs a 'command', or a 'url' that starts with http:// or https://.")
+    if (oauth := options.pop("oauth", False)) is not False:
+        if "auth" in options:
+            raise ValueError("An MCP server takes 'auth' or 'oauth', not both.")
+        options["oauth"] = OAuthSettings.parse(oauth, options["url"])
     for key in options.keys() & {"env", "headers"}:
         if not isinstance(options[key], Mapping):
             raise ValueError(f"An MCP server's '{key}' must map names to values.")
