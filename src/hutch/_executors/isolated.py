@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import logging
 import os
 import threading
 import weakref
@@ -27,6 +28,8 @@ from hutch._types.errors import ExecutionTimeoutError, InterpreterError, Sandbox
 from hutch._values.file_access import FileAccess
 from hutch._worker import surroundings
 from hutch._worker.interpreter import DEFAULT_IMPORTS
+
+logger = logging.getLogger("hutch")
 
 Tools = Mapping[str, Callable[..., Any]]
 
@@ -307,17 +310,22 @@ class IsolatedSandbox(Sandbox):
             raise SandboxError("The executor was cleaned up while its code was running.") from None
         printed.stream_to(None)  # An error in the hook must not get in the way of the rollback.
         with self._dropping_on_failure(session):
-            account, loss = session.roll_back(getattr(failure, "limit", "host"), printed)
+            has_answered = isinstance(failure, StepKilled) and bool(exchange.answers)
+            limit = getattr(failure, "limit", "host")
+            account, loss = session.roll_back(limit, printed, keep_files=has_answered)
+        files = killed.files_after(account["left"])
+        if account["left"]:
+            logger.warning("A step was stopped. %s", files)
         if not isinstance(failure, StepKilled):
-            self._notes += filter(None, [loss])
+            self._notes += filter(None, [loss, account["left"] and files])
             raise failure
         printed.stream_to(hooks.on_print)
-        if exchange.answers:
+        if has_answered:
             return WorkerReply(logs=printed.text, answers=exchange.answers)
         # The worker's end is often seen here before the supervisor has said what it was killed for.
         limit = account["reason"] if failure.limit == "crash" else failure.limit
         cause = killed.explain(limit, account["exit_code"], self._limits)
-        aftermath = f"{loss or killed.ROLLED_BACK} Files that it wrote are still there. {exchange.calls}"
+        aftermath = f"{loss or killed.ROLLED_BACK} {files} {exchange.calls}"
         message, self._notes = "\n".join(filter(None, [failure.detail, cause, aftermath, *self._notes])), []
         kind = ExecutionTimeoutError if limit == "time" else InterpreterError
         raise kind(message, logs=printed.text, rolled_back=loss is None) from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hutch._executors.options import SandboxLimits
-from hutch._values.text import brief
+from hutch._values.text import brief, printable
 
 _LISTED_CALLS = 20
 
@@ -37,7 +37,12 @@ def explain(limit: str, exit_code: int | None, limits: SandboxLimits) -> str:
         case "disk":
             return (
                 f"The code was stopped because its files passed the disk limit of {limits.disk_mb:g} MB "
-                "(disk_mb). Delete some before writing more."
+                "(disk_mb). Write less, or delete some first."
+            )
+        case "undo":
+            return (
+                "The code was stopped because the files that it set out to change hold over "
+                f"{limits.disk_mb:g} MB (disk_mb), all that a rollback can save. Change fewer in a step."
             )
         case "output":
             return f"The code was stopped after {limits.output_mb:g} MB of output (output_mb). Print less."
@@ -48,6 +53,17 @@ def explain(limit: str, exit_code: int | None, limits: SandboxLimits) -> str:
         case "damage":
             return "The code was stopped because the sandbox sent a damaged or oversized message."
     return f"The Python process crashed{_manner(exit_code)}."
+
+
+def files_after(left: str | None) -> str:
+    """`left` lists the files that a rollback did not put back. It is None if this sandbox puts back none."""
+    if left is None:
+        return "Files that it wrote are still there."
+    return (
+        f"Its changes to files were undone, except:\n{printable(left[:5000])}\n"
+        if left
+        else "Its changes to files were undone."
+    )
 
 
 def _manner(exit_code: int | None) -> str:

@@ -14,7 +14,7 @@ from hutch._worker.control_channel import Message
 from hutch._worker.frames import OversizedFrame
 
 _START_SECONDS = 300
-_ROLLBACK_SECONDS = 60
+_ROLLBACK_SECONDS = 300
 _CANCEL_CHECK_SECONDS = 0.05
 _MAX_COMPLAINT = 4000
 
@@ -68,10 +68,14 @@ class WorkerSession:
                 printed.add(arrival)
         return any(not isinstance(arrival, bytes) for arrival in arrivals)
 
-    def roll_back(self, limit: str, printed: OutputBuffer) -> tuple[Message, str | None]:
+    def roll_back(
+        self, limit: str, printed: OutputBuffer, *, keep_files: bool = False
+    ) -> tuple[Message, str | None]:
         """Kill the worker and wake its checkpoint. Returns the supervisor's account, and what was lost."""
         self.link.command({"op": "stop", "reason": limit})
         account = self._await("stopped", printed, _ROLLBACK_SECONDS)
+        self.link.command({"op": "undo", "keep": keep_files})
+        account["left"] = self._await("undone", printed, _ROLLBACK_SECONDS)["left"]
         self.link.resume(self.generation)
         restored = self._await("ready", OutputBuffer(_MAX_COMPLAINT), _START_SECONDS)["generation"]
         self.is_unsettled = False

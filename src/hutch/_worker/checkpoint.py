@@ -5,6 +5,7 @@ it. So this path runs as little code as it can.
 """
 
 import _thread
+import contextlib
 import ctypes
 import os
 import resource
@@ -15,6 +16,7 @@ from typing import Any
 
 from . import thread_repair
 from .control_channel import NO_SIGPIPE, ControlChannel
+from .file_watch import FileWatch
 
 # The public wrappers of these two run a good deal of Python.
 _signal: Any = sys.modules["_signal"]
@@ -28,6 +30,7 @@ class ForkCheckpoints:
         self._line = line.socket
         self._mediated = mediated
         self._children: list[int] = []
+        self.files = FileWatch(self._line, is_watching=False)
 
     def save(self, generation: int, channel: socket.socket) -> socket.socket | None:
         """Returns None at once in the worker. In the checkpoint, returns a new channel if it is woken."""
@@ -66,9 +69,16 @@ class ForkCheckpoints:
         if not self._line.recv(1, _socket.MSG_PEEK):  # Most checkpoints never get further than this.
             os._exit(0)
         line = ControlChannel(self._line)
-        if not line.wait():
+        if not (messages := line.wait()):
             os._exit(0)
-        return line.take_socket()  # The only message is "wake".
+        wake = messages[0]
+        for descriptor, position in wake["positions"]:
+            with contextlib.suppress(OSError):
+                os.lseek(descriptor, position, os.SEEK_SET)
+        with contextlib.suppress(OSError):
+            os.chdir(wake["folder"] or ".")
+        self.files = FileWatch(self._line, is_watching=True)
+        return line.take_socket()
 
 
 def _socket_pair() -> Any:

@@ -45,6 +45,10 @@ def _explain(error: OSError, spec: SandboxSpec) -> str | None:
             "The code runs in a sandbox, and has only the files in its working folder. "
             "The user can grant others with read= or write=, and programs with allow_subprocess=True."
         )
+    if error.errno == errno.EDQUOT:
+        return (
+            "This file is too large to save for a rollback (disk_mb), so it can only be opened for reading."
+        )
     if error.errno != errno.EPERM and not isinstance(error, socket.gaierror):
         return None
     closed = [] if spec["allow_network"] else ["use the network (allow_network)"]

@@ -131,7 +131,9 @@ class Worker:
     def _call(self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = (name, args, kwargs)
         buffers = scalar_frames.encode(call, (*args, *kwargs.values())) or self._values.encode(call)
+        self._checkpoints.files.look("call")
         kind, _, payload = self._mailbox.call(buffers)
+        self._checkpoints.files.look("call")
         value = (
             scalar_frames.decode(payload)
             if payload[:1] == scalar_frames.MARK
@@ -152,6 +154,7 @@ class Worker:
         if output.is_broken(self._output):
             self._output = output.mend(self._output)
         sys.stdout = sys.stderr = self._output
+        self._checkpoints.files.look("start")
         self._mailbox.open()
         outcome = self._interpreter.run(code)
         if outcome.error or not getattr(sys, "stdout", None) is getattr(sys, "stderr", None) is self._output:
@@ -159,6 +162,7 @@ class Worker:
         if os.getpid() != self._pid:  # The code forked, and its child ran on to the end.
             os._exit(_exit_code(outcome))
         signal.setitimer(signal.ITIMER_REAL, 0)  # An alarm would go off in the worker's own code.
+        self._checkpoints.files.look("end")
         if outcome.exception is not self._tool_error and (hint := hint_for(outcome.exception, self._spec)):
             outcome.notes.append(hint)
         self._tool_error = None

@@ -22,6 +22,7 @@ _NOTICES: dict[str, dict[str, tuple[type, ...]]] = {
     "ready": {"generation": (int,), "enforced": (dict, _NONE)},
     "audited": {},
     "stopped": {"reason": (str,), "exit_code": (int, _NONE)},
+    "undone": {"left": (str, _NONE)},
     "failed": {"problem": (str,)},
     "unconfined": {"problem": (str,)},
 }

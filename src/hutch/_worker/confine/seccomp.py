@@ -16,17 +16,19 @@ from .syscalls import AUDIT_ARCH, MACHINE, NUMBERS, numbers
 _FILES = """
 read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 close close_range lseek stat fstat
 lstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents getdents64 getcwd chdir fchdir
-readlink readlinkat mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink
-symlinkat ftruncate fsync fdatasync flock umask dup dup2 dup3 pipe pipe2 sendfile copy_file_range splice
+readlink readlinkat fsync fdatasync flock umask dup dup2 dup3 pipe pipe2 sendfile copy_file_range splice
 fadvise64 readahead
 """
+_CHANGING_FILES = (
+    "mkdir mkdirat rmdir unlink unlinkat rename renameat link linkat symlink symlinkat ftruncate"
+)
 _WAITING = """
 poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd
 eventfd2 timerfd_create timerfd_settime timerfd_gettime nanosleep clock_nanosleep pause futex sched_yield
 wait4 waitid restart_syscall
 """
 _MEMORY = """
-brk mmap munmap mremap mprotect madvise msync mincore mbind get_mempolicy set_mempolicy membarrier
+brk munmap mremap mprotect madvise msync mincore mbind get_mempolicy set_mempolicy membarrier
 """
 _OWN_PROCESS = """
 exit exit_group arch_prctl set_tid_address set_robust_list rseq rt_sigaction rt_sigprocmask rt_sigreturn
@@ -64,6 +66,8 @@ _CLONE_NAMESPACES_OR_PARENT = 0x7E020080 | 0x8000
 _SET_ID_BITS = 0o6000
 _CREATING = 0o100 | 0o20000000  # O_CREAT, O_TMPFILE
 _ACCESS_MODE, _TRUNCATING = 3, 0o1000
+_PROT_WRITE, _MAP_SHARED, _MAP_ANONYMOUS = 2, 1, 0x20
+_RENAME_NOREPLACE = 1
 _SOCKET_TYPE = 0xF
 
 _SET_MODE_FILTER = 1
@@ -85,26 +89,31 @@ def _each(names: str | tuple[str, ...], rule: Rule) -> dict[str, Rule]:
     return dict.fromkeys(names.split() if isinstance(names, str) else names, rule)
 
 
-def _without_set_id(mode: int) -> Rule:
-    return When(mode, (0,), ALLOW, _DENY, mask=_SET_ID_BITS)
+def _without_set_id(mode: int, rule: Rule) -> Rule:
+    return When(mode, (0,), rule, _DENY, mask=_SET_ID_BITS)
 
 
-def _opening(flags: int) -> Rule:
+def _opening(flags: int, changing: Rule) -> Rule:
     """Landlock checks no right for access mode 3, and at first none for truncating what is only read."""
-    rest = When(flags, (0,), ALLOW, _without_set_id(flags + 1), mask=_CREATING)
+    existing = When(flags, (0,), ALLOW, changing, mask=_ACCESS_MODE)
+    rest = When(flags, (0,), existing, _without_set_id(flags + 1, changing), mask=_CREATING)
     odd_modes = (3, 3 | _TRUNCATING, _TRUNCATING)
     return When(flags, odd_modes, fail(errno.EACCES), rest, mask=_ACCESS_MODE | _TRUNCATING)
 
 
 def _file_rules(policy: SeccompPolicy) -> dict[str, Rule]:
-    ask_or_deny = ASK if policy.mediated else _DENY
+    changing = ASK if policy.mediated else ALLOW  # So that the change can be undone.
+    if_shared_file = When(3, (_MAP_SHARED,), changing, ALLOW, mask=_MAP_SHARED | _MAP_ANONYMOUS)
     return {
-        "open": _opening(1),
-        "openat": _opening(2),
-        "creat": _without_set_id(1),
-        "mknod": _without_set_id(1),
-        "mknodat": _without_set_id(2),
-        "truncate": ALLOW if policy.landlock_abi >= landlock.TRUNCATE_ABI else ask_or_deny,
+        **_each(_CHANGING_FILES, changing),
+        "open": _opening(1, changing),
+        "openat": _opening(2, changing),
+        "creat": _without_set_id(1, changing),
+        "mknod": _without_set_id(1, changing),
+        "mknodat": _without_set_id(2, changing),
+        "renameat2": When(4, (0, _RENAME_NOREPLACE), changing, fail(errno.EINVAL)),
+        "mmap": When(2, (0,), ALLOW, if_shared_file, mask=_PROT_WRITE),
+        "truncate": changing if policy.mediated or policy.landlock_abi >= landlock.TRUNCATE_ABI else _DENY,
         "ioctl": When(1, _IOCTLS, ALLOW, fail(errno.ENOTTY)),
         "fcntl": When(1, _FCNTLS, ALLOW, _DENY),
         # With nobody to ask, these report success and do nothing, so that `shutil.copy` still works.

@@ -8,6 +8,8 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 
+from .open_files import open_files
+
 _LEAST = 4096  # So that endless empty files count too.
 _CLOCK_LAG_NS = 20_000_000  # Files are stamped from a coarse clock.
 
@@ -42,8 +44,8 @@ class DiskMeter:
         return self._so_far
 
     def _sizes(self, pids: list[int]) -> Iterator[float]:
-        for pid in pids:
-            yield from map(self._size, _deleted_files(pid))
+        # Files with no name, as `tempfile.TemporaryFile` makes them.
+        yield from (self._size(file.status) for file in open_files(*pids) if not file.status.st_nlink)
         folders = list(self._roots)
         while folders:
             folder = folders.pop()
@@ -81,13 +83,3 @@ class DiskMeter:
             return 0
         self._seen.add(identity)
         return max(_LEAST, 512 * status.st_blocks, status.st_size)
-
-
-def _deleted_files(pid: int) -> Iterator[os.stat_result]:
-    """Files with no name that a process holds open, as `tempfile.TemporaryFile` makes them."""
-    with contextlib.suppress(OSError):
-        for name in os.listdir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(OSError):
-                status = os.stat(f"/proc/{pid}/fd/{name}")
-                if stat.S_ISREG(status.st_mode) and not status.st_nlink:
-                    yield status

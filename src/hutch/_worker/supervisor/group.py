@@ -11,14 +11,15 @@ import errno
 import signal
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ..confine.grants import writable
-from ..control_channel import ControlChannel, Message
+from ..control_channel import NO_SIGPIPE, ControlChannel, Message
+from ..file_watch import NOT_WATCHING, START_WATCHING, WATCHING
 from ..spec import SandboxSpec
-from . import processes
+from . import open_files, processes
 from .mediator import SyscallMediator
 from .reactor import Reactor
+from .undo_log import UndoLog
 
 _MAX_MESSAGE = 4096
 
@@ -28,21 +29,34 @@ class SandboxProcess:
     line: ControlChannel
     pid: int | None = None
     """None from when its fork is announced until it has happened."""
+    positions: list[tuple[int, int]] = field(default_factory=list)
+    """Of a checkpoint's open files. It shares them with the worker, which moves them."""
 
 
 @dataclass
 class ProcessListener:
     ready: Callable[[Message], None]
     changed: Callable[[], None]
-    too_many: Callable[[], None]
+    stop: Callable[[str], None]
+    catch_up: Callable[[], None]
+    """Reads what the host has said, so that it is known which step a change belongs to."""
 
 
 class ProcessGroup:
     def __init__(
-        self, reactor: Reactor, spec: SandboxSpec, pid: int, line: socket.socket, events: ProcessListener
+        self,
+        reactor: Reactor,
+        spec: SandboxSpec,
+        undo_log: UndoLog,
+        pid: int,
+        line: socket.socket,
+        events: ProcessListener,
     ) -> None:
         self._reactor = reactor
         self._spec = spec
+        self._undo_log = undo_log
+        self._is_watching = False
+        """Whether the worker knows to ask for a look at its files."""
         self._events = events
         self.id = pid
         self.is_ready = False
@@ -102,7 +116,13 @@ class ProcessGroup:
         self.committed = generation
         for member in list(self.checkpoints.values()):
             self._drop(member)
-        self.worker.line.send({"op": "wake"}, channel)
+        self._is_watching = True
+        wake = {
+            "op": "wake",
+            "positions": self.worker.positions,
+            "folder": open_files.removed_folder(self.worker.pid),
+        }
+        self.worker.line.send(wake, channel)
 
     def retire(self) -> None:
         """Kill the checkpoints that a newer one has replaced."""
@@ -173,6 +193,8 @@ class ProcessGroup:
                 self._events.ready(message["enforced"])
             case "checkpoint" if member is self.worker and message["generation"] in self._due():
                 self.checkpoints[int(message["generation"])] = self._expect_child(member)
+            case "look" if member is self.worker:
+                self._look_at_files(message["moment"])
             case "born" if member.pid is None:
                 self._register(member, message["pid"])
             case _:
@@ -180,6 +202,7 @@ class ProcessGroup:
 
     def _expect_child(self, parent: SandboxProcess) -> SandboxProcess:
         child = self._enrol(parent.line.take_socket())
+        child.positions = open_files.positions(parent.pid) if parent.pid else []
         self._forks_announced += 1
         if self._mediator is None:  # The kernel does not hold the fork back, so its caller waits for this.
             child.line.send({})
@@ -197,9 +220,7 @@ class ProcessGroup:
         self._forks_unexplained -= self._forks_unexplained > 0
 
     def _mediate(self, listener: int) -> None:
-        mediator = self._mediator = SyscallMediator(
-            listener, writable(self._spec), self._may_fork, self._signal_error
-        )
+        mediator = self._mediator = SyscallMediator(listener, self._undo_log, self)
         self._reactor.watch(listener, lambda: None if mediator.answer() else self._close_mediator())
 
     def _close_mediator(self) -> None:
@@ -207,7 +228,36 @@ class ProcessGroup:
             self._reactor.forget(self._mediator.listener)
             self._mediator.close()
 
-    def _may_fork(self) -> bool | None:
+    @property
+    def is_mediated(self) -> bool:
+        return self._mediator is not None
+
+    def before_file_change(self) -> None:
+        self._events.catch_up()
+        if not self._is_watching:
+            self._tell_worker(START_WATCHING)
+
+    def on_no_room(self) -> None:
+        self._events.stop("undo")
+
+    def _look_at_files(self, moment: str) -> None:
+        self._events.catch_up()
+        log, running = self._undo_log, self.running()
+        if log.is_active and self.is_mediated:
+            log.is_finished = moment == "end"
+            if moment == "start":
+                log.before_step(running)
+            log.look(running, is_last=True)
+        # Between steps nothing is known of what is open, so the next one must begin with a look.
+        self._tell_worker(WATCHING if not log.is_active or log.has_open_files(running) else NOT_WATCHING)
+
+    def _tell_worker(self, word: bytes) -> None:
+        self._is_watching = word != NOT_WATCHING
+        if self.worker is not None:
+            with contextlib.suppress(OSError):
+                self.worker.line.socket.send(word, socket.MSG_DONTWAIT | NO_SIGPIPE)
+
+    def may_fork(self) -> bool | None:
         if not self._forks_announced:
             self._hear_from_parents()
         if self._forks_announced:
@@ -215,7 +265,7 @@ class ProcessGroup:
         elif not self._spec["allow_subprocess"]:
             return False
         elif not self._has_room():
-            self._events.too_many()
+            self._events.stop("processes")
             return None
         self._forks_unexplained += 1
         return True
@@ -226,7 +276,7 @@ class ProcessGroup:
         self._population += 1
         return self._population <= self._spec["processes"]
 
-    def _signal_error(self, pid: int) -> int:
+    def signal_error(self, pid: int) -> int:
         if pid <= 0 or pid in self.sleeping():
             return errno.EPERM
         return {self.id: 0, None: errno.ESRCH}.get(processes.group_of(pid), errno.EPERM)

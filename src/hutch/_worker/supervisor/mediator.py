@@ -1,7 +1,8 @@
 """Answers the kernel's questions about calls that a seccomp filter cannot judge alone.
 
-A fork or a signal is decided from registers, and may then go ahead. A call that takes a path never goes
-ahead, because another thread could rewrite the path: the supervisor performs it, on a file that it holds.
+A fork or a signal is decided from registers, and may then go ahead. So may a change to a file that the
+kernel checks for itself, once the undo log has noted it. Any other call with a path never goes ahead,
+because another thread could rewrite the path: the supervisor performs it, on a file that it holds.
 """
 
 import contextlib
@@ -13,11 +14,12 @@ import select
 import struct
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..confine import seccomp
-from ..confine.grants import is_within
 from ..confine.syscalls import NUMBERS
+from .old_files import NoRoom, closing
+from .undo_log import UndoLog
 
 _RECEIVE, _SEND, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x80082102
 _QUESTION = struct.Struct("=QIIiIQ6Q")
@@ -28,6 +30,21 @@ _NAMES = {number: name for name, number in NUMBERS.items()}
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _UTIME_NOW, _UTIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
 _PATH_MAX = 4096
+_PERFORMED = (*seccomp.METADATA, "truncate")
+_WITH_FOLDERS: dict[str, tuple[str, Callable[..., tuple[int, ...]]]] = {
+    "open": ("openat", lambda path, flags, *_: (_AT_FDCWD, path, flags)),
+    "creat": ("openat", lambda path, *_: (_AT_FDCWD, path, os.O_CREAT | os.O_WRONLY | os.O_TRUNC)),
+    "mkdir": ("mkdirat", lambda path, *_: (_AT_FDCWD, path)),
+    "rename": ("renameat", lambda old, new, *_: (_AT_FDCWD, old, _AT_FDCWD, new)),
+    "renameat2": ("renameat", lambda *arguments: arguments),
+    "link": ("mknodat", lambda old, new, *_: (_AT_FDCWD, new)),
+    "linkat": ("mknodat", lambda old_folder, old, folder, new, *_: (folder, new)),
+    "symlink": ("mknodat", lambda target, new, *_: (_AT_FDCWD, new)),
+    "symlinkat": ("mknodat", lambda target, folder, new, *_: (folder, new)),
+    "mknod": ("mknodat", lambda path, *_: (_AT_FDCWD, path)),
+    **dict.fromkeys(("unlink", "rmdir"), ("unlinkat", lambda path, *_: (_AT_FDCWD, path))),
+}
+"""Calls as the few that the undo log tells apart."""
 
 
 class _SystemCall(NamedTuple):
@@ -41,18 +58,23 @@ def _int(register: int) -> int:
     return ctypes.c_int(register).value
 
 
+class MediationPolicy(Protocol):
+    def may_fork(self) -> bool | None: ...
+    def signal_error(self, pid: int) -> int: ...
+    def before_file_change(self) -> None: ...
+    def on_no_room(self) -> None: ...
+
+
 class SyscallMediator:
     def __init__(
         self,
         listener: int,
-        writable: list[str],
-        may_fork: Callable[[], bool | None],
-        signal_error: Callable[[int], int],
+        undo_log: UndoLog,
+        policy: MediationPolicy,
     ) -> None:
         self.listener: int | None = listener
-        self._writable = writable
-        self._may_fork = may_fork
-        self._signal_error = signal_error
+        self._log = undo_log
+        self._policy = policy
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
 
@@ -78,17 +100,70 @@ class SyscallMediator:
     def _decide(self, call: _SystemCall) -> tuple[int, int] | None:
         """An error number and flags; or None, to keep the caller waiting until it is killed."""
         if call.name in seccomp.FORKS:
-            return {True: (0, _GO_AHEAD), False: (errno.EPERM, 0), None: None}[self._may_fork()]
+            return {True: (0, _GO_AHEAD), False: (errno.EPERM, 0), None: None}[self._policy.may_fork()]
         if call.name in seccomp.SIGNALS:
-            refusal = self._signal_error(_int(call.arguments[0]))
+            refusal = self._policy.signal_error(_int(call.arguments[0]))
             return refusal, 0 if refusal else _GO_AHEAD
         try:
+            if call.name not in _PERFORMED:
+                with contextlib.suppress(
+                    OSError, ValueError, OverflowError
+                ):  # The kernel says what is wrong.
+                    self._announce(call)
+                return 0, _GO_AHEAD
             self._change_file(call)
+        except NoRoom:
+            flags = call.arguments[2 if call.name == "openat" else 1]
+            if call.name in ("open", "openat") and flags & (os.O_RDWR | os.O_TRUNC) == os.O_RDWR:
+                return errno.EDQUOT, 0  # SQLite, which always asks for this, then makes do with reading.
+            self._policy.on_no_room()
+            return None
         except OSError as error:
             return error.errno or errno.EPERM, 0
         except (ValueError, OverflowError, struct.error):
             return errno.EINVAL, 0
         return 0, 0
+
+    def _announce(self, call: _SystemCall) -> None:
+        name, convert = _WITH_FOLDERS.get(call.name, (call.name, lambda *arguments: arguments))
+        arguments, log = convert(*call.arguments), self._log
+        if name in ("mmap", "ftruncate"):
+            status = os.stat(f"/proc/{call.pid}/fd/{_int(arguments[4 if name == 'mmap' else 0])}")
+            self._policy.before_file_change()
+            log.before_use(status, maps=name == "mmap")
+            return
+        path = self._real_path(call, *arguments[:2], follow=name == "openat")
+        if not log.covers(path):
+            return
+        self._policy.before_file_change()
+        if not log.is_active:
+            return
+        match name:
+            case "openat":
+                log.before_open(call.pid, path, arguments[2])
+            case "mkdirat" | "mknodat":
+                log.before_making(path, is_folder=name == "mkdirat")
+            case "unlinkat":
+                log.before_removal(call.pid, path)
+            case "renameat" if log.covers(target := self._real_path(call, *arguments[2:4], follow=False)):
+                log.before_rename(call.pid, path, target)
+
+    def _real_path(self, call: _SystemCall, folder: int, address: int, *, follow: bool) -> str:
+        path = self._path(call, _int(folder), address)
+        parent, name = os.path.split(path.rstrip("/"))
+        if name in (".", "..") or (follow and os.path.islink(path)):
+            return os.path.realpath(path)
+        with closing(os.open(parent, os.O_PATH)) as held:
+            return os.path.join(os.readlink(f"/proc/self/fd/{held}"), name)
+
+    def _path(self, call: _SystemCall, folder: int, address: int | None) -> str:
+        """As this process must spell what the caller means."""
+        own = f"/proc/{call.pid}"
+        path = f"{own}/cwd" if folder == _AT_FDCWD else f"{own}/fd/{folder}"
+        if address is None:
+            return path
+        name = os.fsdecode(self._peek(call, address, _PATH_MAX).partition(b"\0")[0])
+        return os.path.join(path, name.replace("/proc/self/", f"{own}/", 1)) if name else ""
 
     def _change_file(self, call: _SystemCall) -> None:
         first, second, third, fourth = call.arguments[:4]
@@ -115,18 +190,19 @@ class SyscallMediator:
         self, call: _SystemCall, folder: int, address: int | None, follow: bool = True
     ) -> Iterator[str]:
         """A path that is fixed to the file that the caller means, if the caller may change it."""
-        own = f"/proc/{call.pid}"
-        path = f"{own}/cwd" if folder == _AT_FDCWD else f"{own}/fd/{folder}"
-        if address is not None:
-            name = os.fsdecode(self._peek(call, address, _PATH_MAX).partition(b"\0")[0])
-            path = os.path.join(path, name.replace("/proc/self/", f"{own}/", 1)) if name else ""
+        path = self._path(call, folder, address)
         target = os.open(path, os.O_PATH | (0 if follow or address is None else os.O_NOFOLLOW))
         try:
             held = f"/proc/self/fd/{target}"
-            if not is_within(os.readlink(held), self._writable):
+            if not self._log.covers(real := os.readlink(held)):
                 raise PermissionError(errno.EPERM, "outside the sandbox")
             if self.listener is not None:  # Otherwise the process id may be somebody else's by now.
                 fcntl.ioctl(self.listener, _STILL_WAITING, struct.pack("=Q", call.id))
+            self._policy.before_file_change()
+            if self._log.is_active and call.name == "truncate":
+                self._log.before_open(call.pid, real, os.O_WRONLY | os.O_TRUNC)
+            elif self._log.is_active:
+                self._log.before_attributes(real, os.fstat(target), is_time=call.name == "utimensat")
             yield held
         finally:
             os.close(target)

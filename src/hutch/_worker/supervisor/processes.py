@@ -66,21 +66,21 @@ def cpu_seconds(pid: int) -> float:
 def usage(pid: int) -> Usage:
     if not HAS_PROC:
         return Usage(_listing.rows(recent=True).get(pid, (0, 0.0))[0], 1)
-    status = _read(f"/proc/{pid}/status")
+    status = read_file(f"/proc/{pid}/status")
     if b"\nRssAnon:" not in status:  # Its first thread has ended, but others may run on.
         with contextlib.suppress(OSError, IndexError):
-            status = _read(f"/proc/{pid}/task/{os.listdir(f'/proc/{pid}/task')[-1]}/status")
-    kilobytes = sum(_field(status, name) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
-    return Usage(1024 * (kilobytes or _field(status, b"VmRSS")), _field(status, b"Threads"))
+            status = read_file(f"/proc/{pid}/task/{os.listdir(f'/proc/{pid}/task')[-1]}/status")
+    kilobytes = sum(field(status, name) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
+    return Usage(1024 * (kilobytes or field(status, b"VmRSS")), field(status, b"Threads"))
 
 
 def memory_share(pid: int) -> int:
     """Like `Usage.memory`, with each page divided among the processes that share it. Slow."""
-    rollup = _read(f"/proc/{pid}/smaps_rollup")
-    return 1024 * (_field(rollup, b"Pss_Anon") + _field(rollup, b"Pss_Shmem")) or usage(pid).memory
+    rollup = read_file(f"/proc/{pid}/smaps_rollup")
+    return 1024 * (field(rollup, b"Pss_Anon") + field(rollup, b"Pss_Shmem")) or usage(pid).memory
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall()
@@ -88,7 +88,7 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _field(text: bytes, name: bytes) -> int:
+def field(text: bytes, name: bytes) -> int:
     rest = text.partition(b"\n" + name + b":")[2]
     return int(rest.split(None, 1)[0]) if rest else 0
 

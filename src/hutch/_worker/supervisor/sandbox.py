@@ -5,7 +5,8 @@ The host says:                          The supervisor says:
   begin     a request is on its way       failed    no mechanism could confine a worker
   audit     check the limits now          audited   the limits hold
   commit    keep this generation          stopped   the worker is dead, for this reason
-  stop      kill the worker
+  stop      kill the worker               undone    the step's files are as they were, but for these
+  undo      put the step's files back
   resume    carry on from a checkpoint
   input     the host is adding a file, which is not to be charged
 
@@ -31,14 +32,16 @@ from .group import ProcessGroup, ProcessListener
 from .launch import Launcher
 from .monitor import ResourceMonitor
 from .reactor import Reactor
+from .undo_log import UndoLog
 
 PAUSE_AFTER_SECONDS = 1.0
 _SOONER_WHEN_STILL = 0.9
 _CHECKPOINT_PATIENCE = 5.0
 _BREACH_PATIENCE = 0.3
-_DISK_COUNT_PATIENCE = 30.0  # The host waits twice as long for a rollback.
+_DISK_COUNT_PATIENCE = 30.0
 _EXIT_PATIENCE = 0.3
 _DEATH_PATIENCE = 5.0
+_LISTED_FILES = 20
 _FIRST_RESULT_SECONDS = 0.02
 
 
@@ -77,8 +80,11 @@ class SupervisedSandbox:
         self._paused = False
         self._pause_at = math.inf
         self._stopping: tuple[str, float] | None = None
-        self._counting_until: float | None = None
-        """Set while the code is dead, and the files that it left past the disk limit are being counted."""
+        self._undo_log = UndoLog(spec)
+        self._undoing_until: float | None = None
+        """Set while the code is dead, and its files are being put back and counted."""
+        self._undone: Message | None = None
+        self._must_count = False
         self._stopped: Message | None = None
         self._opened = time.monotonic()
         self._awaited = 0
@@ -92,11 +98,11 @@ class SupervisedSandbox:
         if group is not None and self._serving and not self._stopping:
             self._enforce(group, thorough=False)
         self._advance()
-        if group is not None and self._counting_until is not None:
-            self._count_disk(group, self._counting_until)
+        if group is not None and self._undoing_until is not None:
+            self._undo(group, self._undoing_until)
         is_still = self._monitor.is_still and group is not None and group.has_saved(group.committed)
         pause_at = self._pause_at - (_SOONER_WHEN_STILL if is_still else 0)
-        if self.is_closing or self._stopping or self._counting_until or time.monotonic() < pause_at:
+        if self.is_closing or self._stopping or self._undoing_until or time.monotonic() < pause_at:
             return
         if group is None or group.is_ready:
             # Whatever the code left running can neither use the machine nor pass a limit unseen.
@@ -108,9 +114,10 @@ class SupervisedSandbox:
         if self._closing_until is None:
             self._resources.reactor.forget(self._host.fileno())
             self._closing_until = time.monotonic() + _DEATH_PATIENCE
-            self._serving, self._stopping, self._counting_until = False, None, None
+            self._serving, self._stopping, self._undoing_until = False, None, None
             self._resources.active.add(self)
             if self._group is not None:
+                self._undo_log.look(self._group.running(), is_last=True)
                 self._group.destroy()
         self._advance()
 
@@ -124,12 +131,15 @@ class SupervisedSandbox:
     def is_closing(self) -> bool:
         return self._closing_until is not None
 
-    def _on_host(self) -> None:
+    def _read_host(self) -> None:
         try:
             for message in self._host.receive():
                 self._obey(message)
         except IndexError:  # A descriptor did not arrive, because this process has all that it may.
             self._host.at_end = True
+
+    def _on_host(self) -> None:
+        self._read_host()
         if self._host.at_end:
             self.close()
         else:
@@ -142,9 +152,11 @@ class SupervisedSandbox:
                 self._monitor.free_disk += message["bytes"]
             case "begin":
                 self._monitor.start_clock(message["seconds"], is_saving=message["is_saving"])
+                self._undo_log.is_active = True
                 self._rouse(math.inf)
             case "commit" if group is not None:
                 group.committed = message["generation"]
+                self._undo_log.end()
                 self._monitor.start_clock(None)
                 self._rouse(PAUSE_AFTER_SECONDS)
             case "audit" if group is not None and self._serving:
@@ -155,6 +167,13 @@ class SupervisedSandbox:
                 self._host.send(self._stopped)  # The host may have been interrupted while reading it.
             case "stop":
                 self._stop(message["reason"], _CHECKPOINT_PATIENCE)
+            case "undo" if group is not None:
+                if message["keep"]:
+                    self._undo_log.end()
+                self._must_count |= not self._undo_log.is_empty
+                self._undoing_until = time.monotonic() + _DISK_COUNT_PATIENCE
+                self._rouse(PAUSE_AFTER_SECONDS)
+                self._undo(group, self._undoing_until)
             case "resume":
                 self._resume(message["generation"], self._host.take_descriptor())
 
@@ -174,9 +193,9 @@ class SupervisedSandbox:
             self._host.send({"op": "failed", "problem": f"The sandbox could not start a process: {error}"})
             return
         events = ProcessListener(
-            self._on_ready, self._advance, lambda: self._stop("processes", _BREACH_PATIENCE)
+            self._on_ready, self._advance, lambda limit: self._stop(limit, _BREACH_PATIENCE), self._read_host
         )
-        self._group = ProcessGroup(self._resources.reactor, self._spec, pid, line, events)
+        self._group = ProcessGroup(self._resources.reactor, self._spec, self._undo_log, pid, line, events)
         self._expect_exit(pid)
 
     def _expect_exit(self, pid: int) -> None:
@@ -202,8 +221,11 @@ class SupervisedSandbox:
 
     def _enforce(self, group: ProcessGroup, thorough: bool) -> None:
         checkpoints = {each.pid for each in group.checkpoints.values() if each.pid}
-        if limit := self._monitor.breach(group.running(), checkpoints, thorough=thorough):
+        self._undo_log.look(running := group.running())
+        if limit := self._monitor.breach(running, checkpoints, thorough=thorough):
             self._stop(limit, _BREACH_PATIENCE)
+        elif self._undo_log.old.is_over_limit:
+            self._stop("undo", _BREACH_PATIENCE)
 
     def _stop(self, reason: str, patience: float) -> None:
         if self._serving and not self._stopping:
@@ -247,27 +269,34 @@ class SupervisedSandbox:
 
     def _finish_stopping(self, group: ProcessGroup, reason: str) -> None:
         self._serving, self._stopping = False, None
+        self._undo_log.look(group.running(), is_last=True)
         group.kill_running()
-        if reason == "disk":
-            self._monitor.recount_disk()
-            self._counting_until = time.monotonic() + _DISK_COUNT_PATIENCE
-        else:
-            self._report_stop(reason)
-
-    def _count_disk(self, group: ProcessGroup, deadline: float) -> None:
-        """A slice at each tick, so that the other sandboxes are still watched."""
-        is_counted = not group.has_dying_writers and self._monitor.forgive_disk()
-        if is_counted or time.monotonic() > deadline:
-            self._counting_until = None
-            self._report_stop("disk")
-
-    def _report_stop(self, reason: str) -> None:
+        self._must_count = reason == "disk"
         self._monitor.start_clock(None)
         self._stopped = {"op": "stopped", "reason": reason, "exit_code": self._exit_code}
         self._host.send(self._stopped)
 
+    def _undo(self, group: ProcessGroup, deadline: float) -> None:
+        """The count is a slice at each tick, so that the other sandboxes are still watched."""
+        is_late = time.monotonic() > deadline
+        if self._undone is None:
+            if self._must_count and group.has_dying_writers and not is_late:
+                return
+            left = self._undo_log.undo(group.id)
+            lines = [
+                f"{path.removeprefix(self._spec['workspace'] + '/')!r}: {why}" for path, why in left.items()
+            ]
+            lines[_LISTED_FILES:] = [f"and {len(lines) - _LISTED_FILES:,} more"] * (
+                len(lines) > _LISTED_FILES
+            )
+            self._undone = {"op": "undone", "left": "\n".join(lines) if group.is_mediated else None}
+            self._monitor.recount_disk()
+        if not self._must_count or self._monitor.forgive_disk() or is_late:
+            self._undoing_until = None
+            self._host.send(self._undone)
+
     def _resume(self, wanted: int, channel: int) -> None:
-        group, self._stopped = self._group, None
+        group, self._stopped, self._undone = self._group, None, None
         self._rouse(PAUSE_AFTER_SECONDS)
         saved = (
             [each for each in group.checkpoints if each <= wanted and group.has_saved(each)] if group else []
@@ -288,6 +317,10 @@ class SupervisedSandbox:
     def _release(self) -> None:
         if self._host.fileno() < 0:
             return
+        if self._group is not None and not self._undo_log.is_finished:
+            self._undo_log.undo(self._group.id)  # A step that the host died in will run again.
+        self._undo_log.end()
+        self._undo_log.old.clear(entirely=True)
         for descriptor in (self._output, self._channel):
             if descriptor is not None:
                 os.close(descriptor)

@@ -1,0 +1,74 @@
+"""What /proc says of the files that processes have open. Without it, they seem to have none."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .processes import field, group_of, read_file
+
+Identity = tuple[int, int]
+
+
+def identity_of(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino
+
+
+class OpenFile(NamedTuple):
+    number: int
+    link: str
+    status: os.stat_result
+
+    @property
+    def is_writable(self) -> bool:
+        try:
+            return bool(os.lstat(self.link).st_mode & stat.S_IWUSR)
+        except OSError:
+            return False
+
+
+def open_files(*pids: int) -> Iterator[OpenFile]:
+    """Only the regular ones."""
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            for name in os.listdir(f"/proc/{pid}/fd"):
+                with contextlib.suppress(OSError):
+                    status = os.stat(link := f"/proc/{pid}/fd/{name}")
+                    if stat.S_ISREG(status.st_mode):
+                        yield OpenFile(int(name), link, status)
+
+
+def positions(pid: int) -> list[tuple[int, int]]:
+    """Each open file's descriptor and offset."""
+    return [
+        (file.number, field(b"\n" + read_file(f"/proc/{pid}/fdinfo/{file.number}"), b"pos"))
+        for file in open_files(pid)
+    ]
+
+
+def removed_folder(pid: int | None) -> str | None:
+    """The path that the process's working folder had, if that has been removed."""
+    with contextlib.suppress(OSError):
+        if not os.stat(link := f"/proc/{pid}/cwd").st_nlink:
+            return os.readlink(link).removesuffix(" (deleted)")
+    return None
+
+
+def writable_mappings(pid: int) -> set[str]:
+    """The paths of the files that a store to memory changes."""
+    rows = (line.split(maxsplit=5) for line in read_file(f"/proc/{pid}/maps").splitlines())
+    return {os.fsdecode(row[5]) for row in rows if len(row) == 6 and row[1][1::2] == b"ws"}
+
+
+def write_count(pids: set[int]) -> tuple[int, int] | None:
+    """It changes whenever these processes write anything. None if that cannot be told."""
+    counts = read_file(f"/proc/{min(pids)}/io") if len(pids) == 1 else b""
+    return (field(counts, b"syscw"), field(counts, b"write_bytes")) if counts else None
+
+
+def open_for_writing_outside(group: int) -> set[Identity]:
+    """The files that processes outside this group may be writing, as far as this user can see."""
+    pids = map(int, filter(str.isdigit, os.listdir("/proc")))
+    files = open_files(*(pid for pid in pids if pid != os.getpid() and group_of(pid) != group))
+    return {identity_of(file.status) for file in files if file.is_writable}
