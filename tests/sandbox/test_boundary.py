@@ -59,7 +59,7 @@ def script():
 
 def run_script(command, **options):
     done = subprocess.run(command, capture_output=True, text=True, cwd="/", timeout=150, **options)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return json.loads(done.stdout)
 
 
@@ -134,6 +134,7 @@ def test_nothing_of_the_hosts_is_inherited(make_local, monkeypatch, tmp_path):
         "MPLBACKEND",
         "PATH",
         "TMPDIR",
+        "TZ",
     }
     assert "host-only" not in Path(f"/proc/{pid}/environ").read_text()
     assert "GIVEN" not in make_local(["os"])("import os\ndict(os.environ)").output

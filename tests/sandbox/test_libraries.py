@@ -86,3 +86,14 @@ def test_git_and_a_folder_granted_for_reading(make_local, tmp_path):
     assert sandbox("import subprocess\nsubprocess.call('git init -q && git status', shell=True)").output == 0
     with pytest.raises(InterpreterError, match="reading only"):
         sandbox(f"open({str(tmp_path / 'new')!r}, 'w')")
+
+
+def test_duckdb_works_before_and_after_a_rollback(make_local):
+    need_module("duckdb")
+    sandbox = make_local(["duckdb", "os"])
+    sandbox(
+        "import duckdb, os\ndb = duckdb.connect('shop.db')\ndb.sql('CREATE TABLE t AS FROM range(500000)')"
+    )
+    with pytest.raises(InterpreterError, match="were undone\\."):
+        sandbox("db.sql('DELETE FROM t'), db.sql('CHECKPOINT'), os._exit(1)")
+    assert sandbox("db.sql('SELECT count(DISTINCT range) FROM t').fetchall()").output == [(500_000,)]

@@ -140,7 +140,7 @@ def test_a_deleted_file_on_another_file_system_comes_back(make_local, tmp_path):
         told = kill(sandbox, "open('notes', 'w').write('new')\nfor name in os.listdir(): os.remove(name)")
         assert contents(folder) == {"notes": "old", "held": "old", "link": "old"}
         assert (folder / "notes").stat().st_mode & 0o777 == 0o640
-        assert "except:\n'held': it is back as a copy, so open it again\n" in told
+        assert "except:\n'held': it is back as a copy, so open it again\nIt made" in told
 
 
 def test_a_link_that_takes_a_folders_place_is_not_followed(sandbox, folder, tmp_path):

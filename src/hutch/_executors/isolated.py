@@ -325,7 +325,7 @@ class IsolatedSandbox(Sandbox):
         # The worker's end is often seen here before the supervisor has said what it was killed for.
         limit = account["reason"] if failure.limit == "crash" else failure.limit
         cause = killed.explain(limit, account["exit_code"], self._limits)
-        aftermath = f"{loss or killed.ROLLED_BACK} {files} {exchange.calls}"
+        aftermath = f"{loss or killed.ROLLED_BACK} {files}\n{exchange.calls}"
         message, self._notes = "\n".join(filter(None, [failure.detail, cause, aftermath, *self._notes])), []
         kind = ExecutionTimeoutError if limit == "time" else InterpreterError
         raise kind(message, logs=printed.text, rolled_back=loss is None) from None

@@ -60,7 +60,7 @@ def files_after(left: str | None) -> str:
     if left is None:
         return "Files that it wrote are still there."
     return (
-        f"Its changes to files were undone, except:\n{printable(left[:5000])}\n"
+        f"Its changes to files were undone, except:\n{printable(left[:5000])}"
         if left
         else "Its changes to files were undone."
     )

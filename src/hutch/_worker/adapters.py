@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.machinery
 import mmap
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ _SEMAPHORE_BYTES = 64
 
 show_figures: Callable[[], None] | None = None
 """What `pyplot.show` does. Each worker sets it, since pyplot may have been imported before the fork."""
+memory_limit: int | None = None
 
 
 def _widen_default_pool(module: Any) -> None:
@@ -51,6 +53,13 @@ def _do_without_proc(module: Any) -> None:
     module._HAS_PROCFS = False
 
 
+def _tell_duckdb_its_share(module: Any) -> None:
+    """These two spare it a look in /proc, which is shut. With one thread, it still works after a rollback."""
+    memory = memory_limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    os.environ.setdefault("SLURM_MEM_PER_NODE", str(memory // 10**6))
+    os.environ.setdefault("SLURM_CPUS_ON_NODE", "1")
+
+
 def _show_to_the_model(module: Any) -> None:
     """The code's own calls are rewritten, but sympy, seaborn and others call `show` for it."""
 
@@ -65,6 +74,7 @@ def _show_to_the_model(module: Any) -> None:
 _ADAPTERS: dict[str, Callable[[Any], object]] = {
     **{name: lambda module: surroundings.widen_tables(module.__name__) for name in tables.LEAST},
     "matplotlib.pyplot": _show_to_the_model,
+    "duckdb": _tell_duckdb_its_share,
     "threadpoolctl": _do_without_proc,
     "concurrent.futures.thread": _widen_default_pool,
     "multiprocessing.synchronize": _use_unnamed_semaphores,

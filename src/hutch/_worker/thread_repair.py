@@ -11,7 +11,7 @@ from typing import Any
 
 def after_rollback() -> None:
     # These reach into other people's internals. Failing here must not cost the variables.
-    for mend in (_reset_thread_pools, _leave_openmp_pool):
+    for mend in (_reset_thread_pools, _fail_abandoned_futures, _leave_openmp_pool):
         with contextlib.suppress(Exception):
             mend()
 
@@ -25,6 +25,16 @@ def _reset_thread_pools() -> None:
             pool._threads = set()
             pool._idle_semaphore = threading.Semaphore(0)
             pool._work_queue = type(pool._work_queue)()
+
+
+def _fail_abandoned_futures() -> None:
+    module: Any = sys.modules.get("concurrent.futures._base")
+    for future in gc.get_objects() if module else ():
+        if issubclass(type(future), module.Future) and future._state in (module.PENDING, module.RUNNING):
+            future._condition = threading.Condition()  # A thread that is gone may hold the old one.
+            future.set_exception(
+                RuntimeError("A rollback ended the thread that had this work. Submit it again.")
+            )
 
 
 class _LoadedLibrary(ctypes.Structure):

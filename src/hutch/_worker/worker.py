@@ -47,6 +47,7 @@ class Worker:
             spec["imports"], spec["max_operations"], self._call, spec["max_output"], workspace=self._workspace
         )
         adapters.show_figures = self._interpreter.figures.show_open_figures
+        adapters.memory_limit = spec["memory"]
         self._output = output.open_stream()
         self._blocks_written = 0
         self._tool_error: Exception | None = None

@@ -181,3 +181,7 @@ def test_a_thread_pool_works_after_a_rollback(make):
     with pytest.raises(InterpreterError):
         sandbox("os._exit(1)")
     assert sandbox("pool.submit(int, '3').result()").output == 3
+    sandbox("import time\nunfinished = [pool.submit(time.sleep, 60) for _ in range(2)]")
+    with pytest.raises(InterpreterError):
+        sandbox("os._exit(1)")
+    assert sandbox("['Submit it again' in str(one.exception(0)) for one in unfinished]").output == [True] * 2

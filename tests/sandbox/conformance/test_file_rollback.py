@@ -107,6 +107,7 @@ mapped[:3] = b'NEW'
 db.execute('INSERT INTO sales VALUES (2)'), db.commit(), db.execute('VACUUM')
 """,
     )
+    assert "undone." in kill(sandbox, "out.write('lost again,'), out.flush()")
     after = """
 out.write('row'), out.close(), db.commit(), nameless.seek(0)
 rows = sqlite3.connect('shop.db').execute('SELECT * FROM sales').fetchall()

@@ -19,6 +19,7 @@ from typing import NamedTuple, Protocol
 from ..confine import seccomp
 from ..confine.syscalls import NUMBERS
 from .old_files import NoRoom, closing
+from .open_files import name_of
 from .undo_log import UndoLog
 
 _RECEIVE, _SEND, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x80082102
@@ -199,10 +200,11 @@ class SyscallMediator:
             if self.listener is not None:  # Otherwise the process id may be somebody else's by now.
                 fcntl.ioctl(self.listener, _STILL_WAITING, struct.pack("=Q", call.id))
             self._policy.before_file_change()
-            if self._log.is_active and call.name == "truncate":
-                self._log.before_open(call.pid, real, os.O_WRONLY | os.O_TRUNC)
-            elif self._log.is_active:
-                self._log.before_attributes(real, os.fstat(target), is_time=call.name == "utimensat")
+            if self._log.is_active and (name := name_of(real, status := os.fstat(target))):
+                if call.name == "truncate":
+                    self._log.before_open(call.pid, name, os.O_WRONLY | os.O_TRUNC)
+                else:
+                    self._log.before_attributes(name, status, is_time=call.name == "utimensat")
             yield held
         finally:
             os.close(target)

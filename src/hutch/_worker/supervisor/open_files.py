@@ -10,9 +10,20 @@ from .processes import field, group_of, read_file
 
 Identity = tuple[int, int]
 
+_DELETED = " (deleted)"
+
 
 def identity_of(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino
+
+
+def name_of(shown: str, status: os.stat_result) -> str | None:
+    """/proc goes on calling a file deleted after a rollback has given it its name again."""
+    for path in (shown, shown.removesuffix(_DELETED)):
+        with contextlib.suppress(OSError):
+            if identity_of(os.lstat(path)) == identity_of(status):
+                return path
+    return None
 
 
 class OpenFile(NamedTuple):
@@ -51,14 +62,16 @@ def removed_folder(pid: int | None) -> str | None:
     """The path that the process's working folder had, if that has been removed."""
     with contextlib.suppress(OSError):
         if not os.stat(link := f"/proc/{pid}/cwd").st_nlink:
-            return os.readlink(link).removesuffix(" (deleted)")
+            return os.readlink(link).removesuffix(_DELETED)
     return None
 
 
 def writable_mappings(pid: int) -> set[str]:
     """The paths of the files that a store to memory changes."""
     rows = (line.split(maxsplit=5) for line in read_file(f"/proc/{pid}/maps").splitlines())
-    return {os.fsdecode(row[5]) for row in rows if len(row) == 6 and row[1][1::2] == b"ws"}
+    return {
+        os.fsdecode(row[5]).removesuffix(_DELETED) for row in rows if len(row) == 6 and row[1][1::2] == b"ws"
+    }
 
 
 def write_count(pids: set[int]) -> tuple[int, int] | None:

@@ -73,15 +73,19 @@ class UndoLog:
         """Files that are already open or mapped have no later call to announce them."""
         mapped = {path for pid in pids if self._has_mapped for path in proc.writable_mappings(pid)}
         for path in filter(self.covers, mapped):
-            if (status := status_at(path)) and identity_of(status) not in self._files:
+            if (
+                (status := status_at(path))
+                and stat.S_ISREG(status.st_mode)
+                and identity_of(status) not in self._files
+            ):
                 self._save(path, status, is_held=True, is_mapped=True)
         for file in proc.open_files(*pids):
             if file.is_writable and identity_of(file.status) not in self._files:
                 with contextlib.suppress(OSError):
-                    if file.status.st_nlink and self.covers(path := os.readlink(file.link)):
-                        self._save(path, file.status, is_held=True)
-                    elif not file.status.st_nlink:
+                    if (name := proc.name_of(os.readlink(file.link), file.status)) is None:
                         self._save_nameless(file.link)
+                    elif self.covers(name):
+                        self._save(name, file.status, is_held=True)
 
     def before_open(self, thread: int, path: str, flags: int) -> None:
         """Raises `NoRoom`, as the other announcements do."""
@@ -136,7 +140,7 @@ class UndoLog:
         self._find_new_files(None)
         if file := self._reopened(status):
             file.expects_change |= is_time
-        if status.st_nlink and not (file and file.is_new):
+        if not (file and file.is_new):
             self._entries.append(_Entry((path,), undo))
 
     def look(self, pids: set[int], *, is_last: bool = False) -> None:
@@ -234,7 +238,7 @@ class UndoLog:
         """As `tempfile.TemporaryFile` makes them."""
         descriptor = self._descriptors.enter_context(closing(os.open(link, os.O_RDWR | os.O_NONBLOCK)))
         path = os.readlink(f"/proc/self/fd/{descriptor}")
-        if self.covers(path) and not os.fstat(descriptor).st_nlink:
+        if self.covers(path):
             copy = self.old.copy(descriptor, is_mapped=True, must_fit=False)
             self._entries.append(_Entry((path,), lambda: self.old.write_back(copy, descriptor)))
 
