@@ -118,7 +118,9 @@ def test_a_full_disk_that_is_slow_to_measure_does_not_stop_the_next_step(make_lo
     for n in range(60_000):  # Links are the quickest entries to make.
         original = tmp_path / str(n - n % 1000)
         os.link(original, tmp_path / str(n)) if n % 1000 else original.touch()
-    sandbox = make_local(["os"], disk_mb=2, workspace=tmp_path, timeout_seconds=90)
+    sandbox = make_local(
+        ["os"], disk_mb=2, workspace=tmp_path, timeout_seconds=90, mediate=False
+    )  # Files stay.
     sandbox("import os, time\nos.mkdir('measured last')")
     began = time.monotonic()
     with pytest.raises(InterpreterError, match="disk_mb"):

@@ -23,6 +23,8 @@ _BARE = (str, int, float, bool, list, dict, types.NoneType)
 
 @dataclass(frozen=True)
 class Parameter(Field):
+    """One parameter of a tool. Without a docstring, early releases of 3.11 fail in making one."""
+
     kind: inspect._ParameterKind = ParameterKind.POSITIONAL_OR_KEYWORD
     fill: Callable[[], Any] | None = None
     """Makes the value to pass when the argument is left out, where the function has no usable default."""

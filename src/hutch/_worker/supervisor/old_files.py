@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import itertools
+import math
 import os
 import stat
 import time
@@ -68,7 +69,7 @@ class OldFiles:
 
     def __init__(self, path: str, limit: int | None) -> None:
         self.path = path
-        self._limit = limit
+        self.limit = math.inf if limit is None else limit
         self.bytes = 0
         self._held: int | None = None
         self._names = map(str, itertools.count())
@@ -77,7 +78,7 @@ class OldFiles:
 
     @property
     def is_over_limit(self) -> bool:
-        return self._limit is not None and self.bytes > self._limit
+        return self.bytes > self.limit
 
     def copy(self, source: int, *, is_mapped: bool = False, must_fit: bool = True) -> Copy:
         """A database that step after step only reads is copied once."""
@@ -85,7 +86,7 @@ class OldFiles:
         identity = identity_of(status)
         copy = self._from_last_step.get(identity)
         if copy is None or is_mapped or not copy.matches(status):
-            if must_fit and self._limit is not None and self.bytes + status.st_size > self._limit:
+            if must_fit and self.bytes + status.st_size > self.limit:
                 raise NoRoom
             self.bytes += status.st_size * must_fit
             is_dated = not is_mapped and status.st_ctime_ns < time.time_ns() - _CLOCK_LAG_NS

@@ -150,6 +150,7 @@ class SupervisedSandbox:
         match message["op"]:
             case "input":
                 self._monitor.free_disk += message["bytes"]
+                self._undo_log.old.limit += message["bytes"]
             case "begin":
                 self._monitor.start_clock(message["seconds"], is_saving=message["is_saving"])
                 self._undo_log.is_active = True
