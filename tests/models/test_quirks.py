@@ -72,6 +72,12 @@ def test_a_refusal_is_no_plan_and_no_last_answer(options):
         run(ScriptedModel(script), **options)
 
 
+def test_ending_a_stream_early_hides_no_refusal():
+    with ModelServer([Raw(completion({"content": "Half"}, "content_filter"))]) as server:
+        reply = ModelCaller(OpenAIModel("m", server.url)).reply(HELLO, on_delta=lambda _: True)
+    assert reply.finish_reason == "refusal"
+
+
 def test_a_refused_run_asks_again_when_resumed(tmp_path, pay):
     model = ScriptedModel([ChatMessage("assistant", call("pay", invoice=7), finish_reason="refusal"), ANSWER])
     with hutch.ToolCallingAgent([pay], model, verbosity_level=-1, store=tmp_path / "runs.db") as agent:

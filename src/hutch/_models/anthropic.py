@@ -83,7 +83,7 @@ class AnthropicModel(HttpModel):
         request |= {"stream": True} if stream else {}
         return {name: value for name, value in request.items() if not is_removed(self.kwargs.get(name))}
 
-    def _read(self, events: Iterator[Any]) -> Iterator[ChatMessageStreamDelta]:
+    def _read(self, events: Iterator[Any], request: dict[str, Any]) -> Iterator[ChatMessageStreamDelta]:
         stream = _StreamReader()
         for event in events:
             if fault := failure_in(event):

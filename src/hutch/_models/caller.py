@@ -205,7 +205,7 @@ class ModelCaller:
                 deltas.append(delta := as_delta(piece))
                 yield delta
                 if ends_early(delta):
-                    deltas.append(ChatMessageStreamDelta(finish_reason="stop"))
+                    deltas.append(ChatMessageStreamDelta(finish_reason=delta.finish_reason or "stop"))
                     break
         except failures.StreamCutOffError:
             half = agglomerate_stream_deltas([*deltas, ChatMessageStreamDelta(finish_reason="stop")])

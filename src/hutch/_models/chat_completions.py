@@ -33,7 +33,7 @@ class ChatCompletionsModel(RemoteModel):
         plain_text_where_possible(request["messages"])
         return request
 
-    def _read(self, events: Iterator[Any]) -> Iterator[ChatMessageStreamDelta]:
+    def _read(self, events: Iterator[Any], request: dict[str, Any]) -> Iterator[ChatMessageStreamDelta]:
         stream = _StreamReader()
         try:
             for event in events:

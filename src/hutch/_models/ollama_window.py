@@ -31,10 +31,12 @@ class OllamaWindow:
         if not self._has_own_api or request["model"].endswith("cloud"):
             return
         try:
-            loaded = member(fetch("/api/ps", None), "models") or ()
+            loaded = member(fetch("/api/ps", None), "models")
         except RequestFailure as fault:
             if fault.status == 429 or (fault.status or 0) in (500, 502, 503, 504):
                 raise
+            loaded = None
+        if not isinstance(loaded, list):
             self._has_own_api = False  # As behind a proxy that passes on only /v1.
             return
         names = request["model"].lower(), f"{request['model'].lower()}:latest"

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
+from hutch._models import responses
 from hutch._models.chat_completions import ChatCompletionsModel
+from hutch._models.history import Message
 from hutch._models.keys import checked_address, clean_key, environment_key
 from hutch._models.ollama_window import OllamaWindow
 from hutch._models.provider_keys import ProviderKey
-from hutch._models.quirks import OLLAMA_PORT
-from hutch._models.remote import HttpModel, either, refuse_beside_client
+from hutch._models.quirks import NEEDS_RESPONSES, OLLAMA_PORT, REFUSED_REASONING
+from hutch._models.remote import Deltas, HttpModel, either, refuse_beside_client
 from hutch._models.transport import Events
+from hutch._types.errors import ModelError
+from hutch._types.messages import ChatMessageStreamDelta
 
 OPENAI_ADDRESS = "https://api.openai.com/v1"
 
@@ -50,6 +54,7 @@ class OpenAIModel(OpenAICompatibleModel):
 
     The defaults come from `OPENAI_BASE_URL` and `OPENAI_API_KEY`; `api_key=""` sends no key.
     Another `api_base` gets `HUTCH_API_KEY`, never OpenAI's key.
+    With no `api`, it speaks Chat Completions until the server asks for the Responses API.
     Other keyword arguments, such as `temperature`, go into every request.
     """
 
@@ -65,8 +70,14 @@ class OpenAIModel(OpenAICompatibleModel):
         client_kwargs: dict[str, Any] | None = None,
         custom_role_conversions: dict[str, str] | None = None,
         flatten_messages_as_text: bool = False,
+        *,
+        api: Literal["chat", "responses"] | None = None,
         **kwargs: Any,
     ) -> None:
+        if api not in (None, "chat", "responses"):
+            raise ValueError(f'api must be "chat", "responses" or None, not {api!r}.')
+        self.api, self._speaks_responses = api, api == "responses"
+        self._earlier = responses.EarlierReplies()
         api_base = either("base_url", api_base, kwargs)
         refuse_beside_client(kwargs, api_base=api_base, api_key=api_key, client_kwargs=client_kwargs)
         settings = dict(client_kwargs or {})
@@ -92,11 +103,54 @@ class OpenAIModel(OpenAICompatibleModel):
             **kwargs,
         )
 
+    def _deltas(self, messages: Sequence[Message], options: dict[str, Any], stream: bool) -> Deltas:
+        spoke_responses = self._speaks_responses
+        try:
+            yield from super()._deltas(messages, options, stream)
+            return
+        except ModelError as error:
+            if error.status not in (400, 404):
+                raise
+            if not spoke_responses and self.api is None and NEEDS_RESPONSES.search(str(error)):
+                self._speaks_responses = True
+            elif spoke_responses and REFUSED_REASONING.search(str(error)):
+                self._earlier.forget()
+            else:
+                raise
+        yield from super()._deltas(messages, options, stream)
+
+    def _request(self, messages: Sequence[Message], options: dict[str, Any], stream: bool) -> dict[str, Any]:
+        if not self._speaks_responses:
+            return super()._request(messages, options, stream)
+        defaults = {"store": False, "include": ["reasoning.encrypted_content"]}
+        request = super()._request([], defaults | options | {"stop_sequences": None}, stream)
+        responses.translate_parameters(request)
+        return request | {"input": self._earlier.input_for(messages, self.custom_role_conversions)}
+
+    def _send(self, request: dict[str, Any]) -> Events:
+        if "messages" in request:
+            return super()._send(request)
+        if self.client is not None:
+            return self._send_by_client("responses.create", request)
+        return self._fetch(self._responses_base(), "/responses", request)
+
+    def _responses_base(self) -> str:
+        return self.api_base.replace(self._path, "")
+
+    def _read(self, events: Iterator[Any], request: dict[str, Any]) -> Iterator[ChatMessageStreamDelta]:
+        if "messages" in request:
+            return super()._read(events, request)
+        return responses.read(events, request["input"], self._earlier)
+
     def _auth_headers(self) -> dict[str, str]:
         return super()._auth_headers() | self._account
 
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"organization": self.organization, "project": self.project}
+        return super()._settings() | {
+            "organization": self.organization,
+            "project": self.project,
+            "api": self.api,
+        }
 
 
 class AzureOpenAIModel(OpenAIModel):
@@ -158,6 +212,9 @@ class AzureOpenAIModel(OpenAIModel):
             return f"{root}/openai/v1"
         version = quote(str(self.api_version), safe="")
         return f"{root}/openai/deployments/{quote(str(deployment), safe='')}?api-version={version}"
+
+    def _responses_base(self) -> str:
+        return f"{self.api_base.rpartition('/openai/')[0]}/openai/v1"
 
     def _request(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return super()._request(*args, **kwargs) | {"model": self._deployment or self.model_id}

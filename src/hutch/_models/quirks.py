@@ -9,12 +9,12 @@ def _any_of(*wordings: str) -> re.Pattern[str]:
     return re.compile("|".join(wordings), re.IGNORECASE)
 
 
-# openai/types/chat/chat_completion.py, anthropic/types/message.py, and for other providers
+# openai/types/chat/chat_completion.py and responses/response.py, anthropic/types/message.py, and
 # https://github.com/BerriAI/litellm/blob/main/litellm/litellm_core_utils/core_helpers.py
 _WORDS_FOR_ENDING = {
     "stop": "stop end_turn stop_sequence complete completed eos eos_token",
     "tool_calls": "tool_calls tool_call tool_use function_call",
-    "length": "length max_tokens model_length model_context_window_exceeded pause_turn",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded pause_turn",
     "refusal": "refusal content_filter content_filtered guardrail_intervened error_toxic sensitive safety "
     "recitation blocklist prohibited_content spii image_safety image_prohibited_content",
 }
@@ -50,12 +50,20 @@ BAD_TOOL_CALL = "tool_use_failed"
 DISPENSABLE = {
     "stream_options": re.compile(r"stream_options|include_usage"),
     "tool_choice": _any_of(r"tool[_ ]choice"),
+    "include": _any_of(r"""['"`]include\\?['"`]|encrypted content is not supported"""),
     "stop": re.compile(r"""['"`]stop\\?['"`]|argument.{0,30}\bstop\b"""),
     "stream": _any_of(
         r"""['"`]stream\\?['"`]|to stream\b|support\w*[^.\n]{0,20}\bstream(ing)?\b""",
         r"\bstream(ing)?\b[^.\n]{0,20}\b(not|unsupported|disabled)\b",
     ),
 }
+
+# The newest models take tools only in the Responses API, and say so.
+# https://github.com/openai/openai-openapi/issues/541
+NEEDS_RESPONSES = _any_of(r"\b(use|only)\b[^.\n]{0,40}(v1/responses|responses api)")
+
+# Reasoning that the server will not take back: openai/types/responses/response_reasoning_item.py
+REFUSED_REASONING = _any_of(r"encrypted.content|\brs_\w|of type 'reasoning'")
 
 # Reasoning models refuse the old name, and give the new: openai/types/chat/completion_create_params.py
 RENAMED = {"max_tokens": "max_completion_tokens"}

@@ -46,7 +46,7 @@ class RemoteModel(StreamingModel, ApiModel):
     def _send(self, request: dict[str, Any]) -> Events:
         raise NotImplementedError
 
-    def _read(self, events: Iterator[Any]) -> Iterator[ChatMessageStreamDelta]:
+    def _read(self, events: Iterator[Any], request: dict[str, Any]) -> Iterator[ChatMessageStreamDelta]:
         raise NotImplementedError
 
     def _key_advice(self) -> str:
@@ -66,7 +66,7 @@ class RemoteModel(StreamingModel, ApiModel):
             request = self._as_accepted(full_request)
             try:
                 with closing(self._send(request)) as events:
-                    deltas = self._read(events)
+                    deltas = self._read(events, request)
                     if stops and not request.keys() & {"stop", "stop_sequences"}:
                         deltas = until_stop(deltas, stops)
                     yield from deltas if full_request.get("stream") else list(deltas)
@@ -104,7 +104,7 @@ class RemoteModel(StreamingModel, ApiModel):
 
     def _explain(self, fault: RequestFailure, request: Mapping[str, Any]) -> ModelError:
         server = f"the server at {public_address(self.api_base)}" if self.api_base else "the model's provider"
-        settings = {name: value for name, value in request.items() if name != "messages"}
+        settings = {name: value for name, value in request.items() if name not in ("messages", "input")}
         secrets = [*self._secrets(), *secrets_in(settings)]
         return FailureExplainer(
             server, self.model_id, self._key_advice(), secrets, self._address_argument
@@ -160,22 +160,17 @@ class HttpModel(RemoteModel):
 
     @property
     def _create(self) -> Any:
-        return self._method_of(self.client)
+        return _method_of(self.client, self._client_method)
 
-    def _method_of(self, client: Any) -> Any:
-        for name in self._client_method.split("."):
-            client = getattr(client, name, None)
-        return client
-
-    def _send_by_client(self, request: dict[str, Any]) -> Events:
-        create, timeout = self._create, self.timeout
+    def _send_by_client(self, method: str, request: dict[str, Any]) -> Events:
+        create, timeout = _method_of(self.client, method), self.timeout
         if isinstance(getattr(self.client, "max_retries", None), int) and hasattr(
             self.client, "with_options"
         ):
             # Given no timeout, Anthropic's SDK refuses a large `max_tokens`.
             timeout = timeout or self.client.timeout
             if inspect.ismethod(create):  # A copy of the client would lose a wrapper that the user put on.
-                create = self._method_of(self.client.with_options(max_retries=0))
+                create = _method_of(self.client.with_options(max_retries=0), method)
         request = ({} if timeout is None else {"timeout": timeout}) | request
         return sdk_events(create, _as_keywords(create, request))
 
@@ -184,7 +179,7 @@ class HttpModel(RemoteModel):
 
     def _send(self, request: dict[str, Any]) -> Events:
         if self.client is not None:
-            return self._send_by_client(request)
+            return self._send_by_client(self._client_method, request)
         return self._fetch(self.api_base, self._path, request)
 
     def _fetch(self, base: str, path: str, request: Mapping[str, Any]) -> Events:
@@ -225,6 +220,12 @@ def refuse_beside_client(kwargs: Mapping[str, Any], **settings: Any) -> None:
     if kwargs.get("client") is not None:
         for name in (name for name, value in settings.items() if value):
             raise TypeError(f"{name} has no effect beside client=. Set it on the client.")
+
+
+def _method_of(client: Any, path: str) -> Any:
+    for name in path.split("."):
+        client = getattr(client, name, None)
+    return client
 
 
 def _as_keywords(create: Any, request: dict[str, Any]) -> dict[str, Any]:
