@@ -72,6 +72,19 @@ def test_a_refusal_is_no_plan_and_no_last_answer(options):
         run(ScriptedModel(script), **options)
 
 
+@kinds
+@pytest.mark.parametrize(("name", "arguments"), [("pay_all", ""), ("python", "pay_all()\n")])
+def test_a_native_call_that_was_cut_off_is_not_made(kind, name, arguments):
+    def pay_all(below: int = 0) -> None:
+        """Pay the invoices."""
+        paid.append(below)
+
+    paid, half = [], {"id": "1", "function": {"name": name, "arguments": arguments}}
+    with ModelServer([Raw(completion({"tool_calls": [half]}, "length")), ANSWER]) as server:
+        run(OpenAIModel("m", server.url), [pay_all], kind)
+    assert (paid, "token limit" in server.requests[1].text) == ([], True)
+
+
 def test_ending_a_stream_early_hides_no_refusal():
     with ModelServer([Raw(completion({"content": "Half"}, "content_filter"))]) as server:
         reply = ModelCaller(OpenAIModel("m", server.url)).reply(HELLO, on_delta=lambda _: True)

@@ -106,13 +106,14 @@ def stands_alone(part: Part) -> bool:
 
 
 def native_calls(reply: ChatMessage) -> list[ToolCall]:
-    calls = []
-    for call in reply.tool_calls or ():
+    calls, written = [], reply.tool_calls or []
+    for call in written:
         name, raw = call.function.name, call.function.arguments
         try:
-            if not raw and reply.finish_reason == "length" and not isinstance(raw, dict):
-                raise ValueError("the token limit cut them off")
             arguments = decode_arguments(raw)
+            has_no_closer = not isinstance(raw, dict) and (not raw or isinstance(arguments, str))
+            if reply.finish_reason == "length" and call is written[-1] and has_no_closer:
+                raise ValueError("the token limit cut them off")
         except ValueError as error:
             arguments = UnreadableArguments(raw or "")
             arguments.problem = f"{name} was not called. Its arguments are not valid JSON: {error}."
