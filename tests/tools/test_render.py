@@ -218,7 +218,7 @@ def test_the_listing_is_bounded_in_real_tokens():
     rng = random.Random(0)
 
     def gibberish(count, letters):
-        return [ToolSpec(abs, "".join(rng.choices(letters, k=12))) for _ in range(count)]
+        return [ToolSpec(lambda x: x, "".join(rng.choices(letters, k=12))) for _ in range(count)]
 
     catalogs = [many(count) for count in (100, 300, 500, 5000)]
     catalogs += [

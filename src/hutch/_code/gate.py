@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 from hutch import events
@@ -34,7 +35,13 @@ Arguments = dict[str, Any]
 class Gate:
     """The calls of one step. With a `replay`, the step has run before, and its record comes first."""
 
-    def __init__(self, supervisor: CallSupervisor | None = None, replay: Replay | None = None) -> None:
+    def __init__(
+        self,
+        supervisor: CallSupervisor | None = None,
+        replay: Replay | None = None,
+        *,
+        lists_calls: bool = True,
+    ) -> None:
         self.supervisor = supervisor or CallSupervisor()
         self.replay = replay
         self.records: list[CallRecord] = []
@@ -42,7 +49,8 @@ class Gate:
         """What the model must be told of its calls."""
         self.has_changed_argument = False
         """Whether a recorded call changed an argument in place, which a replay would not do."""
-        self._id_stem = f"call_{os.urandom(7).hex()}"
+        self.has_calls = False
+        self._needs_records = lists_calls or self.supervisor.is_watched
         self._numbers = itertools.count()
 
     def call(
@@ -56,9 +64,12 @@ class Gate:
         if type(spec.tool) is FinalAnswerTool and not spec.may_need_approval:
             return invoke(spec, spec.bind(args, kwargs))  # It has no effect to record, approve or count.
         current_token().check()
+        self.has_calls = True
+        is_guarded = spec.may_need_approval or (self.supervisor.approver is not None and spec.is_destructive)
+        if not (self._needs_records or is_guarded):
+            return _redacting(invoke, spec, _redacting(spec.bind, args, kwargs))
         record, arguments = self._look_up(spec, args, kwargs)
         self.records.append(record)
-        is_guarded = spec.may_need_approval or (self.supervisor.approver is not None and spec.is_destructive)
         if (record.asked or is_guarded) and isinstance(spec, ToolSpec):
             arguments = self._approved(spec, record, arguments)
         if on_record is not None:
@@ -66,6 +77,10 @@ class Gate:
         if record.finished is not None:
             return self._recorded_outcome(spec, record.finished, lambda: spec.bind(args, kwargs))
         return self._make(spec, record, arguments)
+
+    @cached_property
+    def _id_stem(self) -> str:
+        return f"call_{os.urandom(7).hex()}"
 
     def use_object(self, name: str, arguments: Arguments, use: Callable[[], Any]) -> Any:
         return self.call(ObjectUse(name, use), (), arguments)

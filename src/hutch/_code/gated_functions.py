@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hutch._code.gate import Gate, current_gate
-from hutch._tools.spec import ToolSpec
+from hutch._tools.spec import ToolSpec, as_tool
 from hutch._worker.values.errors import RejectedValue
 
 
@@ -26,11 +27,16 @@ class GatedFunction:
         return getattr(self._spec, name)
 
 
+@functools.cache
+def _plain_tool() -> Any:
+    return as_tool(lambda *args, **kwargs: None, "function")
+
+
 class _UncheckedSpec(ToolSpec):
     """Of a callable that declares nothing, be it a class or a builtin. It takes whatever it takes."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        super().__init__(lambda *args, **kwargs: None, name)
+        super().__init__(_plain_tool(), name)
         self._function, self._media_inputs = function, set()
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

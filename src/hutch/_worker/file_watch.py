@@ -18,7 +18,7 @@ START_WATCHING, WATCHING, NOT_WATCHING = b"!", b"y", b"n"
 class FileWatch:
     def __init__(self, line: socket.socket, *, is_watching: bool) -> None:
         self._line = line
-        self._is_watching = is_watching
+        self.is_watching = is_watching
         self._has_looked = False
         self._pid = os.getpid()
         self._lock = threading.Lock()
@@ -27,11 +27,11 @@ class FileWatch:
 
     def look(self, moment: Literal["start", "call", "end"]) -> None:
         with self._lock:
-            is_due = self._is_watching or (moment == "end" and self._has_looked) or self._poll.poll(0)
+            is_due = self.is_watching or (moment == "end" and self._has_looked) or self._poll.poll(0)
             if not is_due or os.getpid() != self._pid:
                 return
             self._has_looked = moment != "end"
             self._line.sendall(b'{"op": "look", "moment": "%s"}\n' % moment.encode(), NO_SIGPIPE)
             while (words := self._line.recv(64)) and not words.strip(START_WATCHING):
                 pass
-            self._is_watching = not words.endswith(NOT_WATCHING)
+            self.is_watching = not words.endswith(NOT_WATCHING)

@@ -23,14 +23,17 @@ class Surroundings(TypedDict):
 
 
 def describe(question: int, *, with_zone: bool) -> Surroundings:
-    return Surroundings(question=question, zone=_zone() if with_zone else None, tables=tables.wide_options())
+    zone = _zone(os.environ.get("TZ", _SYSTEM_ZONE), int(time.monotonic())) if with_zone else None
+    return Surroundings(question=question, zone=zone, tables=tables.wide_options())
 
 
-def _zone() -> tuple[str, bytes] | None:
+@functools.lru_cache(maxsize=1)
+def _zone(variable: str, second: int) -> tuple[str, bytes] | None:
+    """The machine's own setting is looked up once a second."""
     if not hasattr(time, "tzset"):  # Windows has no such files, so only the present offset is known.
         hours, seconds = divmod(abs(offset := time.localtime().tm_gmtoff), 3600)
         return f"LOCAL{'-' if offset > 0 else '+'}{hours}:{seconds // 60:02}", b""
-    name = os.environ.get("TZ", _SYSTEM_ZONE).removeprefix(":") or "UTC0"
+    name = variable.removeprefix(":") or "UTC0"
     path = os.path.join(os.environ.get("TZDIR") or _ZONE_FOLDER, name)
     try:
         status = os.stat(path)
@@ -62,17 +65,27 @@ def adopt(new: Surroundings, scratch: str) -> bool:
     return new["question"] != old["question"]
 
 
+def expect_own_zone() -> None:
+    """In a fork server. The program most often has the machine's zone, which then no worker need set."""
+    if "TZ" not in os.environ and (zone := _zone(_SYSTEM_ZONE, 0)) and zone[1] and _is_known(*zone):
+        _adopted["zone"] = zone
+        _set_zone(*zone, scratch="")
+
+
 def widen_tables(library: str) -> None:
     tables.write_options(library, _adopted["tables"][library])
 
 
+def _is_known(name: str, content: bytes) -> bool:
+    try:
+        return not content or _read_zone(os.path.join(_ZONE_FOLDER, name))[1] == content
+    except OSError:
+        return False
+
+
 def _set_zone(name: str, content: bytes, scratch: str) -> None:
     """By name if this machine has the same zone, since libraries that read `TZ` want a name."""
-    try:
-        is_known = not content or _read_zone(os.path.join(_ZONE_FOLDER, name))[1] == content
-    except OSError:
-        is_known = False
-    if not is_known:
+    if not _is_known(name, content):
         name = os.path.join(scratch, f"{hash(content):x}", "zoneinfo", name or "localtime")
         os.makedirs(os.path.dirname(name), exist_ok=True)
         with open(name, "wb") as file:

@@ -132,9 +132,10 @@ class Worker:
     def _call(self, name: str | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = (name, args, kwargs)
         buffers = scalar_frames.encode(call, (*args, *kwargs.values())) or self._values.encode(call)
-        self._checkpoints.files.look("call")
+        (files := self._checkpoints.files).look("call")
         kind, _, payload = self._mailbox.call(buffers)
-        self._checkpoints.files.look("call")
+        if files.is_watching:
+            files.look("call")
         value = (
             scalar_frames.decode(payload)
             if payload[:1] == scalar_frames.MARK

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 from hutch._code.executors.setup import ExecutorSetup
@@ -27,14 +29,20 @@ class SandboxExecutor(Sandbox, PythonExecutor):
             self._user_setup.add_variables(variables)
 
     def __call__(self, code_action: str) -> CodeOutput:
-        outcome = CodeSession(executor=self)._execute(code_action, gate := Gate(), wants_value=True)._outcome
+        gate = Gate(lists_calls=False)
+        outcome = self._code_session._execute(code_action, gate, wants_value=True)._outcome
         is_setup = self._note_users_change()
         if not isinstance(outcome, CodeOutput):
             assert outcome is not None
             raise outcome
         if is_setup and not outcome.is_final_answer:
-            self._user_setup.add_code(code_action, made_calls=bool(gate.records))
+            self._user_setup.add_code(code_action, made_calls=gate.has_calls)
         return outcome
+
+    @cached_property
+    def _code_session(self) -> CodeSession:
+        # With no cycle, an executor that is dropped ends its sandbox at once.
+        return CodeSession(executor=weakref.proxy(self))
 
     @property
     def _user_setup(self) -> ExecutorSetup:
@@ -58,6 +66,7 @@ class SandboxExecutor(Sandbox, PythonExecutor):
 
     def _with_same_options(self) -> Self:
         twin = super()._with_same_options()  # type: ignore[safe-super]
+        vars(twin).pop("_code_session", None)
         twin._user_setup = ExecutorSetup()
         twin._set_tools({})
         return twin

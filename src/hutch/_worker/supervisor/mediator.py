@@ -23,6 +23,7 @@ from .open_files import name_of
 from .undo_log import UndoLog
 
 _RECEIVE, _SEND, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x80082102
+_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _QUESTION = struct.Struct("=QIIiIQ6Q")
 _ANSWER = struct.Struct("=QqiI")
 _GO_AHEAD = 1
@@ -60,6 +61,8 @@ def _int(register: int) -> int:
 
 
 class MediationPolicy(Protocol):
+    is_ready: bool
+
     def may_fork(self) -> bool | None: ...
     def signal_error(self, pid: int) -> int: ...
     def before_file_change(self) -> None: ...
@@ -76,6 +79,8 @@ class SyscallMediator:
         self.listener: int | None = listener
         self._log = undo_log
         self._policy = policy
+        with contextlib.suppress(OSError):  # From Linux 6.6, a question and its answer stay on one CPU.
+            fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
         self._poll = select.poll()
         self._poll.register(listener, select.POLLIN)
 
@@ -105,6 +110,8 @@ class SyscallMediator:
         if call.name in seccomp.SIGNALS:
             refusal = self._policy.signal_error(_int(call.arguments[0]))
             return refusal, 0 if refusal else _GO_AHEAD
+        if not self._policy.is_ready:  # Only the self-test asks yet, and a start is waiting for it.
+            return (errno.EPERM, 0) if call.name in _PERFORMED else (0, _GO_AHEAD)
         try:
             if call.name not in _PERFORMED:
                 with contextlib.suppress(

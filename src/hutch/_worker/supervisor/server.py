@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from .. import preload, startup
+from .. import preload, startup, surroundings
 from ..confine.libc import PR_SET_CHILD_SUBREAPER, prctl
 from ..confine.selftest import Canary
 from ..control_channel import ControlChannel, Message, unix_stream
@@ -162,6 +162,7 @@ def main(descriptor: int) -> None:
         prctl(PR_SET_CHILD_SUBREAPER, 1)  # A checkpoint whose worker dies becomes our child.
     server = ForkServerLoop(host, spec)
     startup.adopt_installation(spec)
+    surroundings.expect_own_zone()
     preload.load(spec)
     for _ in range(_REHEARSALS):
         startup.rehearse()
