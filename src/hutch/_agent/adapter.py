@@ -6,21 +6,21 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hutch._agent import checks, prompting
-from hutch._agent.configuration import ConfiguredAgent
-from hutch._code.supervisor import Approver
-from hutch._code.toolbox import Toolbox
 from hutch._console.listener import listener_for
-from hutch._models.caller import ModelCaller
-from hutch._run.actions.base import Actions
-from hutch._run.budget import Budget
-from hutch._run.checkpoints import Checkpoints
-from hutch._run.conversation import Conversation
-from hutch._run.publisher import Emitter
-from hutch._tracing.observers import Listener
-from hutch._types.steps import MemoryStep
 
 if TYPE_CHECKING:
+    from hutch._agent.configuration import ConfiguredAgent
+    from hutch._code.supervisor import Approver
+    from hutch._code.toolbox import Toolbox
+    from hutch._models.caller import ModelCaller
+    from hutch._run.actions.base import Actions
+    from hutch._run.budget import Budget
+    from hutch._run.checkpoints import Checkpoints
+    from hutch._run.conversation import Conversation
+    from hutch._run.publisher import Emitter
     from hutch._store.store import RunStore
+    from hutch._tracing.observers import Listener
+    from hutch._types.steps import MemoryStep
 
 
 class AgentAdapter:

@@ -5,25 +5,32 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import MutableMapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hutch._memory.memory import AgentMemory
-from hutch._memory.monitor import Monitor
-from hutch._memory.state import ConversationState
-from hutch._run.conversation import Conversation, Conversations
-from hutch._run.run import Run, current_run
+if TYPE_CHECKING:
+    from hutch._memory.memory import AgentMemory
+    from hutch._memory.monitor import Monitor
+    from hutch._memory.state import ConversationState
+    from hutch._run.conversation import Conversation
+    from hutch._run.run import Run
 
 
 class ConversationAttributes:
     """In a callback or a tool, these attributes are the current run's; elsewhere, the latest run's."""
 
     def _start_conversations(self, monitor: Monitor, state: dict[str, Any]) -> None:
+        from hutch._run.conversation import Conversations
+
         self._conversations = Conversations(monitor)
         self._state = state
         self._runs_lock = threading.RLock()
         self._runs: weakref.WeakSet[Run] = weakref.WeakSet()
 
     def _current_run(self) -> Run | None:
+        if not self._runs:
+            return None
+        from hutch._run.run import current_run
+
         run = current_run.get()
         while run is not None and (run.agent.identity is not self or not run.is_live):
             run = run.outer

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from hutch._agent import checks
 from hutch._agent.base import MultiStepAgent
-from hutch._code.executors.factory import SandboxFactory, executor_class
 from hutch._code.supervisor import Approver
 from hutch._console.logger import AgentLogger
 from hutch._executors import kinds
@@ -19,15 +18,16 @@ from hutch._parsing.code_replies import MARKDOWN_TAGS, CodeReplies
 from hutch._prompts.instructions import importable
 from hutch._prompts.templates import CODE_SYSTEM_PROMPT, PromptTemplates
 from hutch._run.actions.base import Actions
-from hutch._run.actions.code import CodeActions
 from hutch._run.budget import Budget
-from hutch._run.checkpoints import Checkpoints
-from hutch._run.conversation import Conversation
 from hutch._run.publisher import Emitter
 from hutch._types.generics import ANY_ANSWER, Full, Output, TypeForm
 from hutch._types.logger import LogLevel
 from hutch._values.keywords import refusing_unknown
 from hutch._worker.interpreter.policy import DEFAULT_IMPORTS
+
+if TYPE_CHECKING:  # What runs code is imported only when an agent is made.
+    from hutch._run.checkpoints import Checkpoints
+    from hutch._run.conversation import Conversation
 
 
 class CodeAgent(MultiStepAgent[Output, Full]):
@@ -104,8 +104,7 @@ class CodeAgent(MultiStepAgent[Output, Full]):
             approve=approve,
         )
         self._set_stream_outputs(stream_outputs)
-        sandboxes = SandboxFactory(executor or self.create_python_executor(), exclusive=is_executor(executor))
-        self._conversations.latest.use_sandboxes(sandboxes)
+        self._use_executor(executor or self.create_python_executor(), exclusive=is_executor(executor))
         if is_executor(executor):
             kinds.check_imports(self.python_executor, self.additional_authorized_imports)
             self.memory.system_prompt.system_prompt = self.system_prompt
@@ -121,10 +120,17 @@ class CodeAgent(MultiStepAgent[Output, Full]):
 
     @python_executor.setter
     def python_executor(self, executor: PythonExecutor) -> None:
-        self._conversations.latest.use_sandboxes(SandboxFactory(executor, exclusive=True))
+        self._use_executor(executor, exclusive=True)
+
+    def _use_executor(self, source: Any, *, exclusive: bool) -> None:
+        from hutch._code.executors.factory import SandboxFactory
+
+        self._conversations.latest.use_sandboxes(SandboxFactory(source, exclusive=exclusive))
 
     def create_python_executor(self) -> PythonExecutor:
         """An executor of `executor_type`, made with `executor_kwargs`."""
+        from hutch._code.executors.factory import executor_class
+
         options = dict(self.executor_kwargs)
         if self.max_print_outputs_length is not None:
             options.setdefault("max_print_outputs_length", self.max_print_outputs_length)
@@ -156,6 +162,8 @@ class CodeAgent(MultiStepAgent[Output, Full]):
     def _make_actions(
         self, conversation: Conversation, emit: Emitter, checkpoints: Checkpoints | None
     ) -> Actions:
+        from hutch._run.actions.code import CodeActions
+
         kinds.check_imports(executor_of(conversation.existing_sandbox), self.additional_authorized_imports)
         replies = CodeReplies(self.code_block_tags, self._structured)
         chars = self.executor_kwargs.get("max_print_outputs_length", self.max_print_outputs_length)

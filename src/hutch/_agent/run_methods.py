@@ -13,10 +13,12 @@ from hutch._agent.runner import AgentRunner
 from hutch._code.awaiting import await_blocking
 from hutch._code.inputs import Files
 from hutch._run.ending import raise_unless_answered
-from hutch._run.run import Run
 from hutch._types.generics import Full, Output
 from hutch._types.result import RunResult
 from hutch.events import Event
+
+if TYPE_CHECKING:
+    from hutch._run.run import Run
 
 T = TypeVar("T")
 Approvals = Mapping[str, bool] | None

@@ -12,10 +12,10 @@ from hutch._agent.configuration import ConfiguredAgent
 from hutch._code.inputs import Files, checked_files
 from hutch._run.publisher import EventOptions
 from hutch._run.request import RunRequest
-from hutch._run.run import Run
 from hutch._types.steps import ActionStep
 
 if TYPE_CHECKING:
+    from hutch._run.run import Run
     from hutch._store.store import RunStore
 
 
@@ -112,6 +112,8 @@ class AgentRunner:
         self._run(RunRequest("", reset=False, is_by_hand=True)).step_by_hand(step)
 
     def _run(self, request: RunRequest) -> Run:
+        from hutch._run.run import Run  # Importing an agent need not wait for the loop.
+
         run = Run(AgentAdapter(self._agent), request, self._events)
         self._agent._note_run(run)
         return run

@@ -5,16 +5,18 @@ from __future__ import annotations
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hutch import events
 from hutch._code.awaiting import start_blocking, stop_blocking
 from hutch._run.actions.base import ActionOutput, ToolOutput
 from hutch._run.ending import raise_unless_answered
 from hutch._run.publisher import EventOptions
-from hutch._run.run import Run
 from hutch._types.messages import ChatMessageStreamDelta, ToolCall
 from hutch._types.steps import ActionStep, FinalAnswerStep, PlanningStep
+
+if TYPE_CHECKING:
+    from hutch._run.run import Run
 
 StreamItem = (
     ChatMessageStreamDelta

@@ -6,13 +6,16 @@ import itertools
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from hutch._code.supervisor import Approver
 from hutch._control.work import WorkCounter
-from hutch._memory.transcript import CallRecord
-from hutch._run.approval import PendingApprovals
-from hutch._run.budget import BudgetTracker
-from hutch._run.publisher import EventPublisher
+
+if TYPE_CHECKING:
+    from hutch._code.supervisor import Approver
+    from hutch._memory.transcript import CallRecord
+    from hutch._run.approval import PendingApprovals
+    from hutch._run.budget import BudgetTracker
+    from hutch._run.publisher import EventPublisher
 
 
 @dataclass(frozen=True)

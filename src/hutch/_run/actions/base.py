@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from hutch._code.gate import Gate
-from hutch._code.step import CodeStep
-from hutch._code.toolbox import Toolbox
 from hutch._types.messages import ChatMessage, ToolCall
 from hutch._types.steps import ActionStep
 from hutch.events import Event
+
+if TYPE_CHECKING:
+    from hutch._code.gate import Gate
+    from hutch._code.step import CodeStep
+    from hutch._code.toolbox import Toolbox
 
 T = TypeVar("T")
 
