@@ -59,6 +59,52 @@ def test_a_tools_edit_stays(sandbox, folder, before, code, told):
     assert ("'notes': something else" in message) == told
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('new', 'w').write('code'); os.remove('new')",
+        "open('draft', 'w').write('code'); os.rename('draft', 'new'); os.remove('new')",
+        "os.symlink('notes', 'new')",
+        "os.link('notes', 'new')",
+    ],
+)
+def test_a_tools_file_stays_under_a_name_that_the_code_had_used(sandbox, folder, code):
+    """Many file systems also give it the inode that the code's file had."""
+
+    def make():
+        (folder / "new").unlink(missing_ok=True)
+        (folder / "new").write_text("the tool's")
+
+    sandbox.send_tools({"make": make})
+    kill(sandbox, f"{code}; make()")
+    assert contents(folder) == {"notes": "old", "other": "old", "new": "the tool's"}
+
+
+@pytest.mark.parametrize("name", ["kept", "new"])
+def test_a_tools_edit_stays_in_a_folder_that_the_code_renamed(sandbox, folder, name):
+    (folder / "draft").mkdir(), (folder / "draft" / "kept").write_text("old")
+    sandbox.send_tools({"edit": lambda: (folder / "final" / name).write_text("the tool's")})
+    told = kill(sandbox, f"open('draft/{name}', 'w').write('code'); os.rename('draft', 'final'); edit()")
+    assert (folder / "draft" / name).read_text() == "the tool's"
+    assert f"'draft/{name}': something else" in told
+
+
+@pytest.mark.parametrize("reader", ["None", "open('notes')"])
+def test_a_tools_edit_stays_while_another_thread_writes(sandbox, folder, reader):
+    sandbox.send_tools({"edit": lambda: (folder / "notes").write_text("the tool's")})
+    code = f"""
+import threading, time
+def report():
+    while True: print('busy', flush=True); time.sleep(0.0001)
+threading.Thread(target=report).start()
+reader = {reader}
+open('notes', 'w').write('code'); edit()"""
+    for _ in range(5):
+        (folder / "notes").write_text("old")
+        kill(sandbox, code)
+        assert contents(folder)["notes"] == "the tool's"
+
+
 def test_an_edit_between_steps_to_a_file_that_the_code_holds_stays(sandbox, folder):
     sandbox("held = open('notes', 'a')")
     (folder / "notes").write_text("the user's")

@@ -13,6 +13,7 @@ from typing import Literal
 from .control_channel import NO_SIGPIPE
 
 START_WATCHING, WATCHING, NOT_WATCHING = b"!", b"y", b"n"
+_LOOK = b'{"op": "look", "moment": "%s", "thread": %d}\n'
 
 
 class FileWatch:
@@ -31,7 +32,7 @@ class FileWatch:
             if not is_due or os.getpid() != self._pid:
                 return
             self._has_looked = moment != "end"
-            self._line.sendall(b'{"op": "look", "moment": "%s"}\n' % moment.encode(), NO_SIGPIPE)
+            self._line.sendall(_LOOK % (moment.encode(), threading.get_native_id()), NO_SIGPIPE)
             while (words := self._line.recv(64)) and not words.strip(START_WATCHING):
                 pass
             self.is_watching = not words.endswith(NOT_WATCHING)

@@ -194,7 +194,7 @@ class ProcessGroup:
             case "checkpoint" if member is self.worker and message["generation"] in self._due():
                 self.checkpoints[int(message["generation"])] = self._expect_child(member)
             case "look" if member is self.worker:
-                self._look_at_files(message["moment"])
+                self._look_at_files(message["moment"], message["thread"])
             case "born" if member.pid is None:
                 self._register(member, message["pid"])
             case _:
@@ -240,14 +240,14 @@ class ProcessGroup:
     def on_no_room(self) -> None:
         self._events.stop("undo")
 
-    def _look_at_files(self, moment: str) -> None:
+    def _look_at_files(self, moment: str, thread: int) -> None:
         self._events.catch_up()
         log, running = self._undo_log, self.running()
         if log.is_active and self.is_mediated:
             log.is_finished = moment == "end"
             if moment == "start":
                 log.before_step(running)
-            log.look(running, is_last=True)
+            log.look(running, is_last=True, thread=thread)
         # Between steps nothing is known of what is open, so the next one must begin with a look.
         self._tell_worker(WATCHING if not log.is_active or log.has_open_files(running) else NOT_WATCHING)
 

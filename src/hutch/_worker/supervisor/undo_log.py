@@ -96,7 +96,7 @@ class UndoLog:
             self._entries.append(_Entry((path,), lambda: self._remove(path, file.identity)))
         elif status and stat.S_ISREG(status.st_mode) and flags & os.O_ACCMODE and not flags & os.O_EXCL:
             file = self._reopened(status) or self._save(path, status)
-            file.is_opening = True
+            file.openers.add(thread)
             file.expects_change |= bool(flags & os.O_TRUNC)
 
     def before_use(self, status: os.stat_result, *, maps: bool) -> None:
@@ -109,7 +109,7 @@ class UndoLog:
 
     def before_making(self, path: str, *, is_folder: bool) -> None:
         if status_at(path) is None:
-            self._entries.append(_Entry((path,), lambda: _unmake(path, is_folder)))
+            self._entries.append(_Entry((path,), lambda: self._remove_made(path, is_folder)))
 
     def before_removal(self, thread: int, path: str) -> None:
         self._find_new_files(thread)
@@ -118,6 +118,7 @@ class UndoLog:
         file = self._reopened(status)
         if file and file.is_new and status.st_nlink == 1:
             self._drop(file)
+            self._entries.append(_Entry((path,), lambda: self._leave_successor(path, file, status)))
         else:
             make = self._maker(path, status, file)
             self._entries.append(_Entry((path,), lambda: self._bring_back(path, status, make)))
@@ -127,6 +128,8 @@ class UndoLog:
             self.before_removal(thread, target)
             if file := self._files.get(identity_of(status)):
                 file.paths.append(target)
+            if stat.S_ISDIR(status.st_mode):
+                self._find_in_renamed(source, target)
             self._entries.append(_Entry((source, target), lambda: self._move_back(source, target, status)))
 
     def before_attributes(self, path: str, status: os.stat_result, *, is_time: bool) -> None:
@@ -143,16 +146,22 @@ class UndoLog:
         if not (file and file.is_new):
             self._entries.append(_Entry((path,), undo))
 
-    def look(self, pids: set[int], *, is_last: bool = False) -> None:
-        """Note how the code leaves the files that it may still write. `is_last` if no look follows soon."""
-        self._find_new_files(None)
+    def look(self, pids: set[int], *, is_last: bool = False, thread: int | None = None) -> None:
+        """Note how the code leaves the files that it may still write.
+
+        `is_last` if no look follows soon. A `thread` that waits for this has finished its earlier calls.
+        """
+        self._find_new_files(thread)
         if not self._open:
             return
         writes = proc.write_count(pids)
-        opened = {identity_of(file.status): file.status for file in proc.open_files(*pids)}
+        opened = {
+            identity_of(each.status): each.status for each in proc.open_files(*pids) if each.is_writable
+        }
         counts = writes, proc.write_count(pids)
         for file in list(self._open):
             before = file.known
+            file.openers -= {thread}
             if not file.look(opened.get(file.identity or (0, 0)), counts, is_last):
                 self._open.discard(file)
             if before and file.known and file.paths[-1].startswith(self.old.path):
@@ -184,12 +193,24 @@ class UndoLog:
         """A database and its logs are of use only together, so they are left together."""
         names = [path for path in file.paths if self.covers(path)]
         self._left_until |= dict.fromkeys(map(_database_of, names), len(self._entries))
-        self._problems[names[-1]] = _SHARED
+        self._problems[file.name_after_rollback or names[-1]] = _SHARED
+
+    def _leave_successor(self, path: str, file: WrittenFile, removed: os.stat_result) -> None:
+        """Somebody else's file may since have been given both the name and the inode of the code's."""
+        now = status_at(path)
+        if now and identity_of(now) == file.identity and version_of(now) != version_of(removed):
+            self._leave(file)
+
+    def _find_in_renamed(self, source: str, target: str) -> None:
+        for file in self._files.values():
+            if (path := file.paths[-1]).startswith(f"{source}/"):
+                file.name_after_rollback = file.name_after_rollback or path
+                file.paths.append(target + path.removeprefix(source))
 
     def _find_new_files(self, calling_thread: int | None) -> None:
         for thread, file in list(self._unborn.items()):
             if status := status_at(file.paths[0]):
-                file.identity, file.is_opening = identity_of(status), False
+                file.identity = identity_of(status)
                 self._files[file.identity] = file
                 self._open.add(file)
             if status or thread == calling_thread:
@@ -201,6 +222,9 @@ class UndoLog:
         if file is None:
             return None
         if file not in self._open:
+            if file.known is None:  # It was gone, so this is another that has been given its inode.
+                self._drop(file)
+                return None
             file.check_closed(status)
         if file.is_shared:
             self._leave(file)
@@ -293,6 +317,12 @@ class UndoLog:
                 raise OSError(errno.EEXIST, f"another file has its name, so it is still {target}")
             with place(target) as (folder, name), place(source) as (old_folder, old_name):
                 os.rename(name, old_name, src_dir_fd=folder, dst_dir_fd=old_folder)
+
+    def _remove_made(self, path: str, is_folder: bool) -> None:
+        """Where the code made a link or a pipe, a file with no other name is somebody else's."""
+        now = status_at(path)
+        if now and (not stat.S_ISREG(now.st_mode) or now.st_nlink > 1 or identity_of(now) in self._remade):
+            _unmake(path, is_folder)
 
     def _remove(self, path: str, identity: Identity | None) -> None:
         if identity is not None and self._is_at(path, identity):
