@@ -105,6 +105,13 @@ open('notes', 'w').write('code'); edit()"""
         assert contents(folder)["notes"] == "the tool's"
 
 
+def test_a_tools_edit_does_not_hold_back_files_that_had_the_same_temporary_name(sandbox, folder):
+    sandbox.send_tools({"edit": lambda: (folder / "notes").write_text("the tool's")})
+    save = "open('draft', 'w').write('code'); os.replace('draft', name)"
+    kill(sandbox, f"for name in ('other', 'notes', 'new'): {save}\nedit()")
+    assert contents(folder) == {"notes": "the tool's", "other": "old"}
+
+
 def test_an_edit_between_steps_to_a_file_that_the_code_holds_stays(sandbox, folder):
     sandbox("held = open('notes', 'a')")
     (folder / "notes").write_text("the user's")

@@ -25,6 +25,8 @@ _DETACHED = "it is back as a copy, so open it again"
 class _Entry(NamedTuple):
     paths: tuple[str, ...]
     undo: Callable[[], object]
+    file: WrittenFile | None = None
+    """The file whose content it would take away."""
 
 
 class UndoLog:
@@ -93,7 +95,7 @@ class UndoLog:
         status = status_at(path)
         if status is None and flags & os.O_CREAT:
             file = self._unborn[thread] = WrittenFile([path], is_new=True, expects_change=True)
-            self._entries.append(_Entry((path,), lambda: self._remove(path, file.identity)))
+            self._entries.append(_Entry((path,), lambda: self._remove(path, file.identity), file))
         elif status and stat.S_ISREG(status.st_mode) and flags & os.O_ACCMODE and not flags & os.O_EXCL:
             file = self._reopened(status) or self._save(path, status)
             file.openers.add(thread)
@@ -172,6 +174,8 @@ class UndoLog:
         self._find_new_files(None)
         self._find_shared_files(group)
         for position, entry in reversed(list(enumerate(self._entries))):
+            if entry.file and entry.file.is_shared:
+                continue
             if all(self._left_until.get(_database_of(path), 0) <= position for path in entry.paths):
                 try:
                     entry.undo()
@@ -191,9 +195,12 @@ class UndoLog:
 
     def _leave(self, file: WrittenFile) -> None:
         """A database and its logs are of use only together, so they are left together."""
-        names = [path for path in file.paths if self.covers(path)]
-        self._left_until |= dict.fromkeys(map(_database_of, names), len(self._entries))
-        self._problems[file.name_after_rollback or names[-1]] = _SHARED
+        names = [path for path in reversed(file.paths) if self.covers(path)]
+        name = next((path for path in names if self._is_at(path, file.identity or (0, 0))), names[0])
+        final_name = file.name_after_rollback or name
+        file.is_shared = True
+        self._left_until |= dict.fromkeys(map(_database_of, (name, final_name)), len(self._entries))
+        self._problems[final_name] = _SHARED
 
     def _leave_successor(self, path: str, file: WrittenFile, removed: os.stat_result) -> None:
         """Somebody else's file may since have been given both the name and the inode of the code's."""
@@ -251,8 +258,8 @@ class UndoLog:
                 with closing(open_same(path, os.O_WRONLY, self._now(identity))) as target:
                     self.old.write_back(copy, target)
 
-        self._entries.append(_Entry((path,), undo))
         file = self._files[identity] = WrittenFile([path], identity, version_of(status), is_mapped=is_mapped)
+        self._entries.append(_Entry((path,), undo, file))
         self._open.add(file)
         if is_held:
             self._held.add(identity)
