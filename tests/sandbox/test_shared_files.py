@@ -112,6 +112,18 @@ def test_a_tools_edit_does_not_hold_back_files_that_had_the_same_temporary_name(
     assert contents(folder) == {"notes": "the tool's", "other": "old"}
 
 
+def test_threads_that_write_and_call_tools_are_not_taken_for_somebody_else(sandbox, folder):
+    sandbox.send_tools({"ping": lambda: None})
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+def job(name):
+    for size in range(30): open(name, 'w').write('x' * size); ping()
+list(ThreadPoolExecutor(4).map(job, ['notes', 'other', 'new', 'newer']))"""
+    for _ in range(3):
+        assert "Its changes to files were undone." in kill(sandbox, code)
+        assert contents(folder) == {"notes": "old", "other": "old"}
+
+
 def test_an_edit_between_steps_to_a_file_that_the_code_holds_stays(sandbox, folder):
     sandbox("held = open('notes', 'a')")
     (folder / "notes").write_text("the user's")

@@ -80,6 +80,11 @@ def write_count(pids: set[int]) -> tuple[int, int] | None:
     return (field(counts, b"syscw"), field(counts, b"write_bytes")) if counts else None
 
 
+def is_running(thread: int) -> bool:
+    """One that sleeps, or is gone, is not in the middle of changing a file."""
+    return read_file(f"/proc/{thread}/stat").rpartition(b") ")[2][:1] in (b"R", b"D")
+
+
 def open_for_writing_outside(group: int) -> set[Identity]:
     """The files that processes outside this group may be writing, as far as this user can see."""
     pids = map(int, filter(str.isdigit, os.listdir("/proc")))

@@ -7,6 +7,7 @@ import contextlib
 import errno
 import os
 import stat
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from .open_files import Identity, identity_of
 from .written_files import WrittenFile, version_of
 
 _SHARED = "something else has changed it too, or has it open"
+_OPENING_SECONDS = 0.1
 _DETACHED = "it is back as a copy, so open it again"
 
 
@@ -94,11 +96,15 @@ class UndoLog:
         self._find_new_files(thread)
         status = status_at(path)
         if status is None and flags & os.O_CREAT:
-            file = self._unborn[thread] = WrittenFile([path], is_new=True, expects_change=True)
+            file = self._unborn[thread] = WrittenFile(
+                [path], is_new=True, writers={thread}, expects_change=True
+            )
             self._entries.append(_Entry((path,), lambda: self._remove(path, file.identity), file))
         elif status and stat.S_ISREG(status.st_mode) and flags & os.O_ACCMODE and not flags & os.O_EXCL:
             file = self._reopened(status) or self._save(path, status)
             file.openers.add(thread)
+            file.writers.add(thread)
+            file.opened_at = time.monotonic()
             file.expects_change |= bool(flags & os.O_TRUNC)
 
     def before_use(self, status: os.stat_result, *, maps: bool) -> None:
@@ -160,12 +166,20 @@ class UndoLog:
         opened = {
             identity_of(each.status): each.status for each in proc.open_files(*pids) if each.is_writable
         }
+        # Code that computes is always running, so the regular looks wait for it only just after an open.
+        recently = time.monotonic() - _OPENING_SECONDS
+        files = [file for file in self._open if thread or (not is_last and file.opened_at > recently)]
+        others = {other for file in files for other in file.writers if other != thread}
+        busy = set(filter(proc.is_running, others))
+        changing = {file for file in files if busy & file.writers}
         counts = writes, proc.write_count(pids)
-        for file in list(self._open):
+        # Half of another thread's call would look like somebody else's change.
+        for file in self._open - changing:
             before = file.known
             file.openers -= {thread}
             if not file.look(opened.get(file.identity or (0, 0)), counts, is_last):
                 self._open.discard(file)
+                file.writers.clear()
             if before and file.known and file.paths[-1].startswith(self.old.path):
                 self.old.bytes += max(0, file.known[1] - before[1])  # The disk meter no longer sees it.
 

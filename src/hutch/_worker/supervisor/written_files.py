@@ -30,6 +30,9 @@ class WrittenFile:
     is_new: bool = False
     openers: set[int] = field(default_factory=set)
     """The threads whose call to open it may be yet to happen."""
+    writers: set[int] = field(default_factory=set)
+    """The threads that have opened it since it was last seen closed."""
+    opened_at: float = 0.0
     expects_change: bool = False
     """Whether the code has announced a change that is no write, such as a truncation."""
     is_mapped: bool = False
