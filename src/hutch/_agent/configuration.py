@@ -7,24 +7,24 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hutch._agent.attributes import ConversationAttributes
+from hutch._code.supervisor import Approver
 from hutch._code.toolbox import Toolbox
+from hutch._console.logger import AgentLogger
+from hutch._memory.callbacks import CallbackRegistry
 from hutch._models.caller import ModelCaller
 from hutch._models.resolve import resolve_model
+from hutch._prompts.templates import PromptTemplates
+from hutch._run.actions.base import Actions
 from hutch._run.answers import AnswerChecker
+from hutch._run.budget import Budget
+from hutch._run.publisher import Emitter
 from hutch._tools.final_answer import FinalAnswerTool
 from hutch._tools.managed_agent import ManagedAgent
 from hutch._tools.spec import ToolSpec
 
 if TYPE_CHECKING:
-    from hutch._code.supervisor import Approver
-    from hutch._console.logger import AgentLogger
-    from hutch._memory.callbacks import CallbackRegistry
-    from hutch._prompts.templates import PromptTemplates
-    from hutch._run.actions.base import Actions
-    from hutch._run.budget import Budget
     from hutch._run.checkpoints import Checkpoints
     from hutch._run.conversation import Conversation
-    from hutch._run.publisher import Emitter
 
 
 class ConfiguredAgent(ConversationAttributes):
