@@ -166,7 +166,7 @@ def model_server(args):
 def rounds(experiment, args, outs):
     """How many tasks each side is to have after each of its turns."""
     total, hours = min(args.limit or sys.maxsize, len(experiment.tasks)), args.hours or experiment.hours
-    if hours is None:  # One turn each, since a turn drops the other's system prompt from the model's cache.
+    if hours is None:  # One turn each, since a turn may drop the other's system prompt from a server's cache.
         yield total
         return
     done = 0
@@ -221,7 +221,7 @@ def main():
     keep_settings(folder / "settings.json", settings)
     outs = {name: folder / f"{name}.jsonl" for name in experiment.sides if args.only in (None, name)}
     with model_server(args) as (server, local):
-        traits, read_ahead = local and local.traits, local and functools.lru_cache(1)(local.read_ahead)
+        traits, read_ahead = local and local.traits, local and local.read_ahead
         for limit in rounds(experiment, args, list(outs.values())):
             for name, out in outs.items():
                 print(f"{name}, to task {limit}:", file=sys.stderr)

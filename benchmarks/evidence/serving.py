@@ -16,16 +16,15 @@ class Completer:
 
         self._tokenizer = AutoTokenizer.from_pretrained(model_id)
         self.model = LocalModel(model_id)
-        self.model.generate(
-            [{"role": "user", "content": "Hello."}], max_tokens=1
-        )  # Loading is nobody's time.
+        self.model.load()
 
     @property
     def traits(self):
         return {"context_window": self.model.context_window, "flatten_messages_as_text": True}
 
     def read_ahead(self, system_prompt):
-        """One side's turn drops the other's system prompt from the cache. That is nobody's time either."""
+        """Each task meets a model that has read only its system prompt, and has room to keep the rest."""
+        self.model.close()
         messages = [{"role": "system", "content": system_prompt}, {"role": "user", "content": "Hello."}]
         self.model.generate(messages, max_tokens=1)
 

@@ -153,6 +153,7 @@ def test_a_real_model_serves_both_libraries_and_counts_a_stopped_reply_exactly(t
     with serving.serving(completer) as address:
         server = {"api_base": address, "api_key": "none"}
         theirs = sides.make_agent(need_module("smolagents"), "CodeAgent", [], settings, server).model
+        completer.read_ahead("Help.")
         whole, stopped = theirs.generate(messages), theirs.generate(messages, stop_sequences=[" "])
         ours = sides.make_agent(need_module("hutch"), "ToolCallingAgent", [], settings, server)
         sides.run_side(
