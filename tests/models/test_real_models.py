@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import closing
 
 import httpx2
 import pytest
@@ -16,6 +17,7 @@ from hutch._control.cancel import Cancelled, CancelToken, using_token
 from hutch._control.threads import spawn
 from hutch._models.caller import ModelCaller
 from hutch._models.deltas import agglomerate_stream_deltas
+from hutch._models.local import resources
 from hutch._types.messages import text_message
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("one_thread"), pytest.mark.timeout(400)]
@@ -152,6 +154,18 @@ def test_local_reuses_the_prompt_after_a_reply_that_was_ended_early(local):
         [*messages, first, text_message(MessageRole.USER, "Go on.")], max_tokens=1
     ).token_usage
     assert usage.cache_read_tokens > usage.input_tokens / 2
+
+
+def test_the_prompts_that_local_keeps_do_not_fill_the_memory(monkeypatch):
+    need_module("mistralrs")
+    room, sizes, replies = 50e6, [], []
+    monkeypatch.setattr(resources, "available_memory", lambda: room)
+    with closing(LocalModel(small_models.TEXT_MODEL, check_resources=False, progress=False)) as local:
+        for number in range(16):  # Each call leaves about 11 MB.
+            replies.append(local.generate([*FRANCE, *user(f"Say {number}.")], max_tokens=1))
+            sizes.append(resources.own_memory(local._engine._child._process.pid))
+    assert 0 < max(sizes) - min(sizes) < 2 * room
+    assert 0 < sum(not reply.token_usage.cache_read_tokens for reply in replies[1:]) < 8
 
 
 def test_local_reloads_from_its_cache_offline_and_prints_only_to_stderr(local, capfd, monkeypatch):

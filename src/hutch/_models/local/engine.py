@@ -19,6 +19,7 @@ from typing import Any
 
 from hutch._control.cancel import current_token, holding
 from hutch._models.failures import says_overflow
+from hutch._models.local import resources
 from hutch._models.local.progress import ProgressLine
 from hutch._types.errors import ContextOverflowError, ModelError
 from hutch._values.text import printable
@@ -73,7 +74,9 @@ class EngineProcess:
 
     def _ready_child(self) -> _ChildConnection:
         if self._child is not None and self._child.alive:
-            return self._child
+            if not self._child.is_bloated():
+                return self._child
+            self._child.kill()
         child = self._child = _ChildConnection(self._config)
         progress = ProgressLine(self._progress)
         try:
@@ -87,12 +90,14 @@ class EngineProcess:
         finally:
             progress.finish()
         child.context_window = message["context_window"]
+        child.loaded_memory = child.memory()
         return child
 
 
 class _ChildConnection:
     def __init__(self, config: dict[str, Any]) -> None:
         self.context_window: int | None = None
+        self.loaded_memory = 0
         self._owner = os.getpid()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the process)
         self._messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
@@ -105,6 +110,17 @@ class _ChildConnection:
     @property
     def alive(self) -> bool:
         return self._owner == os.getpid() and self._process.poll() is None
+
+    def memory(self) -> int:
+        return resources.own_memory(self._process.pid)
+
+    def is_bloated(self) -> bool:
+        """On a CPU the runtime never drops a cached prompt, so they may take half of the room, and no more.
+
+        A fixed bound would be too much for a laptop, or make a large machine read long prompts again.
+        """
+        available = resources.available_memory()
+        return available is not None and self.memory() - self.loaded_memory > available
 
     def send(self, message: dict[str, Any]) -> None:
         assert self._process.stdin is not None

@@ -57,6 +57,11 @@ def available_memory(root: Path = Path("/")) -> int | None:
     return min((limit for limit in limits if limit is not None), default=None)
 
 
+def own_memory(pid: int) -> int:
+    """The bytes of a process that the system cannot drop; 0 if there is no telling."""
+    return _number(Path(f"/proc/{pid}/status"), r"RssAnon:\s*(\d+)", 1024) or 0
+
+
 def _number(path: Path, pattern: str, unit: int = 1) -> int | None:
     with contextlib.suppress(OSError):
         if found := re.search(pattern, path.read_text()):

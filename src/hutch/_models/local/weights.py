@@ -19,7 +19,7 @@ from hutch._models.local.sources import ModelFiles, Report
 from hutch._types.errors import ModelError
 
 _SMALL_MODEL_BYTES = 2e9  # Below a billion parameters, four bits lose too much and save little.
-_CACHED_PROMPTS = 8
+_CACHED_PROMPTS = 8  # The runtime keeps to this only on a GPU.
 
 # Measured on SmolLM3-3B, as multiples of the size of the files that are read.
 _MEMORY_QUANTISED = 2.5
