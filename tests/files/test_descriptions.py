@@ -2,6 +2,7 @@
 
 import ast
 import gzip
+import io
 import json
 import random
 import re
@@ -46,11 +47,17 @@ def frame():
 @pytest.mark.parametrize(
     ("cells", "numbers"),
     [
-        (["1e3", "12 (est.)", "-3.5[1]", "40*", "5 ± 2", "7"], [1000, 12, -3.5, 40, 5, 7]),
+        (["1e3", "12 (10-14)", "-3.5[1]", "40*", "5 ± 2", "7"], [1000, 12, -3.5, 40, 5, 7]),
         (["-1.5%", "20%", "0"], [-1.5, 20, 0]),
         (["$4", "$2.50"], [4, 2.5]),
         (["$4", "€2"], None),
         (["$4", "($2)"], None),
+        (["1.200€", "3.450€", "950€"], None),
+        (["1.200", "2.500", "3*", "4*"], None),
+        (["5%", "0.07", "0.1"], None),
+        (["2*500", "3*10^5", "7"], None),
+        (["1.234(5)e-3", "2.5(1)e-3", "7"], None),
+        (["2 (million)", "3 (million)", "7"], None),
     ],
 )
 def test_code_for_turning_text_into_numbers_is_given_only_if_it_works(describe, tmp_path, cells, numbers):
@@ -58,6 +65,15 @@ def test_code_for_turning_text_into_numbers_is_given_only_if_it_works(describe, 
     column = need_module("pandas").read_csv(tmp_path / "a.csv")["n"]
     given = re.search(r"use (column.*)\)\n", text)
     assert (given and eval(given[1], {"column": column}).tolist()) == numbers
+
+
+@pytest.mark.parametrize("texts", [["$30", "$40"], ["30*", "40 [1]"]])
+def test_that_code_keeps_the_cells_that_a_workbook_stores_as_numbers(describe, tmp_path, texts):
+    pd, book = need_module("pandas"), io.BytesIO()
+    need_module("openpyxl")
+    pd.DataFrame({"k": "x", "n": [10, 20.5, *texts]}).to_excel(book, index=False)
+    code = re.search(r"use (column.*)\)\n", describe("a.xlsx", book.getvalue()))[1]
+    assert eval(code, {"column": pd.read_excel(book)["n"]}).tolist() == [10, 20.5, 30, 40]
 
 
 def test_a_table_in_full(describe):

@@ -13,7 +13,8 @@ _MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A"
 _INT = re.compile(r"\s*[-+]?\d+\s*", re.ASCII)
 _FLOAT = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+|inf)([eE][-+]?\d+)?\s*", re.ASCII)
 _SPELLED_NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£¥]?\s?-?\d[\d,.'\u2019 \xa0\u202f]*\s?[%$€£¥]?[)-]?\s*")
-_NUMBER_AND_NOTE = re.compile(r"\s*[-+]?\d+(\.\d+)?\s?[*(±[].*")
+# A note has no words, since one might be a scale: 2 (million).
+_NUMBER_AND_NOTE = re.compile(r"\s*[-+]?\d+(\.\d+)?\s?(\*+|[([][-\u2013\d.,% ]+[])]|± ?[\d.]+)\s*")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+\s*")
 _GROUPED_BY_COMMAS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?\s*")
 _GROUPED_BY_POINTS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*")
@@ -133,15 +134,25 @@ def _kind(counts: Counter[str], style: NumberStyle) -> tuple[str, str]:
         return "h:mm:ss", "for pd.to_timedelta(column.astype(str))"
     odd = [value for value in counts if not _FLOAT.fullmatch(style.plain(value))]
     if all(map(_SPELLED_NUMBER.fullmatch, odd)):
-        remark, sign = f"numbers like {cut(odd[0], 20)!r}", re.sub(r"[-+.\d]", "", odd[0])
-        is_only_signed = sign in "%$€£¥" and all(_FLOAT.fullmatch(value.strip(sign)) for value in counts)
-        return "text", remark + f": use column.str.strip({sign!r}).astype(float)" * is_only_signed
+        sign = re.sub(r"[-+.\d]", "", odd[0])
+        is_safe = sign in "%$€£¥" and _are_plain([value.strip(sign) for value in counts], style)
+        if is_safe and sign == "%":  # Beside 5%, 0.07 may mean 7%.
+            is_safe = all(sign in value or not float(value) for value in counts)
+        code = f": use column.astype(str).str.strip({sign!r}).astype(float)"
+        return "text", f"numbers like {cut(odd[0], 20)!r}{code * is_safe}"
     if len(odd) <= _MOST_STRAYS and 2 * sum(counts[value] for value in odd) < counts.total():
         return "text", f"numbers, but also {', '.join(repr(cut(value, 20)) for value in odd)}"
     if len(odd) < len(counts) and all(map(_NUMBER_AND_NOTE.fullmatch, odd)):
-        return "text", "for numbers, use column.str.split('[*(±[]').str[0].astype(float)"
+        is_safe = _are_plain([re.split("[*(±[]", value)[0] for value in counts], style)
+        code = ": use column.astype(str).str.split('[*(±[]').str[0].astype(float)"
+        return "text", f"numbers like {cut(odd[0], 20)!r}{code * is_safe}"
     padded = sum(counts[value] for value in odd if value != value.strip())
     return "text", "stray spaces" if 50 * padded > counts.total() else ""
+
+
+def _are_plain(numbers: Sequence[str], style: NumberStyle) -> bool:
+    """Whether `float` reads each as it was meant."""
+    return style == NumberStyle() and all(map(_FLOAT.fullmatch, numbers)) and not may_be_grouped(numbers)
 
 
 def _date_order(values: list[str]) -> str:
