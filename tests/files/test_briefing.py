@@ -57,8 +57,13 @@ def test_the_files_are_read_first_and_only_the_default_prompt_is_recalled(templa
     [
         ("Add them up. Reply in the format total=N.", None, True),
         ("Add them up.\nFORMAT: total=N", None, True),
+        ("Add them up. Format your answer as total=N.", None, True),
+        ("Return the sum in the following format: total=N", None, True),
+        ("Add them up. Answer format: total=N", None, True),
         ("Add them up. Reply in the format total=N.", int, False),
-        ("Answer this. What is the format of the dates?", None, False),
+        ("Answer this: what is the format of the dates?", None, False),
+        ("Plot sales by month. Date format: DD/MM/YYYY.", None, False),
+        ("Average the response time and save it in Parquet format.", None, False),
         ("Save it in Parquet format.", None, False),
     ],
 )

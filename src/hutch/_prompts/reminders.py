@@ -14,13 +14,19 @@ _ON_TABLES = (
     "Read tables with pandas. scipy.stats takes no missing values, so pass it column.dropna(). Its tests "
     "return statistic, p_value, in that order."
 )
-_PLAIN = "Write short Python code with no comments. When it has the result, call final_answer once."
+_PLAIN = (
+    "Write short Python code with no comments. When it has the result, call final_answer once, in the "
+    "task's format if it gives one."
+)
 _WITH_FORMAT = (
     'First write one line, "Format: " and then the format that the task gives, copied exactly. Then write '
     "short Python code with no comments, which puts each value in a variable and ends with one call of "
     "final_answer, of one f-string in that format."
 )
-_ANSWERS_FORMAT = re.compile(r"(?i)\b(answer|reply|respond|response)\b[^.\n]{0,80}\bformat\b|\bformat:")
+_ANSWERS_FORMAT = re.compile(
+    r"(?im)\b(answer|reply|respond|return)\b[^.\n]{0,80}\b(in|using) (the|this)( following)? format\b"
+    r"|\b(answer|reply|response) format:|\bformat (your|the) (answer|reply|response)\b|(^|[.?] )format:"
+)
 
 
 def with_reminders(task: str, files: str, libraries: Sequence[str], *, may_be_text: bool) -> str:

@@ -20,8 +20,8 @@ CallTool = Callable[[str, tuple[Any, ...], dict[str, Any]], Any]
 _CALLED_NAME = re.compile(r"(?<![\w.])(\w++)\s*+\(")
 _MISUSED_ANSWER = re.compile(r"(?m)^\w+: final_answer\(\): (.* final_answer\(answer: Any\)|three dots)")
 _ANSWER_AGAIN = (
-    "Join the results into one value, in the task's format if it gives one, like this:\n"
-    'answer = " ".join([first, second])\nfinal_answer(answer)'
+    "Pass the answer itself. Join several results into one value, in the task's format if it gives one, "
+    'like this:\nanswer = f"{first} {second}"\nfinal_answer(answer)'
 )
 
 FINAL_ANSWER = "final_answer"
