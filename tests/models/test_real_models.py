@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -156,6 +157,7 @@ def test_local_reuses_the_prompt_after_a_reply_that_was_ended_early(local):
     assert usage.cache_read_tokens > usage.input_tokens / 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells a process's memory through /proc")
 def test_the_prompts_that_local_keeps_do_not_fill_the_memory(monkeypatch):
     need_module("mistralrs")
     room, sizes, replies = 50e6, [], []

@@ -73,11 +73,13 @@ class EngineProcess:
             raise ModelError(f"The local model failed: {printable(failure)}")
 
     def _ready_child(self) -> _ChildConnection:
+        config = self._config
         if self._child is not None and self._child.alive:
             if not self._child.is_bloated():
                 return self._child
             self._child.kill()
-        child = self._child = _ChildConnection(self._config)
+            config = config | {"check_resources": False}  # It has just fitted, whatever the estimate says.
+        child = self._child = _ChildConnection(config)
         progress = ProgressLine(self._progress)
         try:
             while "stage" in (message := child.receive(None, progress)):
