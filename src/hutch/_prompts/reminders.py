@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from hutch._types.steps import REMINDER_MARK
 
 _ON_TABLES = (
-    "Read tables with pandas. scipy.stats takes no missing values, so pass it column.dropna(). Its tests "
-    "return statistic, p_value, in that order."
+    "Read tables with pandas. scipy.stats takes no missing values, so first drop those rows with "
+    "dropna(subset=[only the columns that you pass it]). Its tests return statistic, p_value, in that order."
 )
 _PLAIN = (
     "Write short Python code with no comments. When it has the result, call final_answer once, in the "
@@ -24,8 +24,12 @@ _WITH_FORMAT = (
     "final_answer, of one f-string in that format."
 )
 _ANSWERS_FORMAT = re.compile(
-    r"(?im)\b(answer|reply|respond|return)\b[^.\n]{0,80}\b(in|using) (the|this)( following)? format\b"
-    r"|\b(answer|reply|response) format:|\bformat (your|the) (answer|reply|response)\b|(^|[.?] )format:"
+    r"""\b(answer|reply|respond|your\ response|return\ the\ (result|answer))\b[^.\n]{0,80}
+        \b(in|with|using)\ (the|this)(\ following)?\ format\b
+    | \b(answer|reply|response|output|this|following)\ format:
+    | \bformat\ (your|the)\ (answer|reply|response)\b
+    | (^[ *-]*|[.?]\ )format:""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 
 
