@@ -15,6 +15,7 @@ _FLOAT = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+|inf)([eE][-+]?\d+)?\s*", re.ASCII
 _SPELLED_NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£¥]?\s?-?\d[\d,.'\u2019 \xa0\u202f]*\s?[%$€£¥]?[)-]?\s*")
 # A note has no words, since one might be a scale: 2 (million).
 _NUMBER_AND_NOTE = re.compile(r"\s*[-+]?\d+(\.\d+)?\s?(\*+|[([][-\u2013\d.,% ]+[])]|± ?[\d.]+)\s*")
+_NOTE_START = "[*(±[]"
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+\s*")
 _GROUPED_BY_COMMAS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?\s*")
 _GROUPED_BY_POINTS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*")
@@ -138,16 +139,20 @@ def _kind(counts: Counter[str], style: NumberStyle) -> tuple[str, str]:
         is_safe = sign in "%$€£¥" and _are_plain([value.strip(sign) for value in counts], style)
         if is_safe and sign == "%":  # Beside 5%, 0.07 may mean 7%.
             is_safe = all(sign in value or not float(value) for value in counts)
-        code = f": use column.astype(str).str.strip({sign!r}).astype(float)"
-        return "text", f"numbers like {cut(odd[0], 20)!r}{code * is_safe}"
+        return "text", _numbers_like(odd[0], f"strip({sign!r})" if is_safe else None)
     if len(odd) <= _MOST_STRAYS and 2 * sum(counts[value] for value in odd) < counts.total():
         return "text", f"numbers, but also {', '.join(repr(cut(value, 20)) for value in odd)}"
     if len(odd) < len(counts) and all(map(_NUMBER_AND_NOTE.fullmatch, odd)):
-        is_safe = _are_plain([re.split("[*(±[]", value)[0] for value in counts], style)
-        code = ": use column.astype(str).str.split('[*(±[]').str[0].astype(float)"
-        return "text", f"numbers like {cut(odd[0], 20)!r}{code * is_safe}"
+        is_safe = _are_plain([re.split(_NOTE_START, value)[0] for value in counts], style)
+        return "text", _numbers_like(odd[0], f"split({_NOTE_START!r}).str[0]" if is_safe else None)
     padded = sum(counts[value] for value in odd if value != value.strip())
     return "text", "stray spaces" if 50 * padded > counts.total() else ""
+
+
+def _numbers_like(sample: str, cleaning: str | None) -> str:
+    """`.str` alone would lose the cells that a workbook stores as numbers."""
+    code = f": use column.astype(str).str.{cleaning}.astype(float)" if cleaning else ""
+    return f"numbers like {cut(sample, 20)!r}{code}"
 
 
 def _are_plain(numbers: Sequence[str], style: NumberStyle) -> bool:
