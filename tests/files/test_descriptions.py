@@ -134,7 +134,8 @@ def test_pandas_reads_a_table_rightly_with_what_it_is_told(describe, content):
         (
             "a.csv",
             "a,b\n01/02/2024,5%\n03/04/2024,7%\n",
-            "unclear), 'b' text (numbers like '5%': use column.astype(str).str.strip('%').astype(float))",
+            "first: unclear), 'b' text "
+            "(numbers like '5%': use column.astype(str).str.strip('%').astype(float))",
         ),
         (
             "a.csv",

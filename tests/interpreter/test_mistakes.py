@@ -79,6 +79,7 @@ def test_a_misused_final_answer_is_shown_the_fix(arguments):
     replies = [reply(f"a, b = 1, 2\nfinal_answer({arguments})"), reply("final_answer([a, b])")]
     with CodeAgent(model=ScriptedModel(replies), verbosity_level=-1) as agent:
         assert agent.run("Give both.") == [1, 2]
+        assert "into one value" in str(agent.memory.steps[1].error)
     example = str(agent.memory.steps[1].error).partition("like this:\n")[2].splitlines()[:2]
     assert Interpreter([]).run("\n".join(["first, second = 1, 2", *example])).is_final
 
